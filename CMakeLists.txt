@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.25)
+project(laneway VERSION 0.1.0 LANGUAGES C CXX)
+
+option(LANEWAY_TESTS "Build the tests" OFF)
+option(LANEWAY_WERROR "Treat compiler warnings as errors" OFF)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(GNUInstallDirs)
+include(Settings)
+include(Cuda)
+include(Dependencies)
+
+add_subdirectory(proto)
+add_subdirectory(core)
+add_subdirectory(gpu)
+add_subdirectory(server)
+add_subdirectory(client)
+
+add_executable(laneway main.cc)
+target_link_libraries(laneway PRIVATE laneway_server laneway_commands CLI11::CLI11)
+install(TARGETS laneway)
+include(Package)
+
+if(LANEWAY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

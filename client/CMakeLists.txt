@@ -1,0 +1,1 @@
+add_library(laneway_commands INTERFACE)

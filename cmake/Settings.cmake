@@ -1,0 +1,19 @@
+# Language standards, warnings and the build tree's layout.
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The build tree mirrors an installation, so `laneway` finds its worker and handlers the same way
+# in both: bin/laneway, and everything that it starts or loads in lib/laneway/.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(LANEWAY_PRIVATE_DIR lib/laneway)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${LANEWAY_WERROR})

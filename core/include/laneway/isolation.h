@@ -1,0 +1,51 @@
+// How lanes share a device.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace laneway {
+
+enum class Isolation : std::uint8_t {
+  kNone,      // All lanes share one stream.
+  kStreams,   // Each lane has a plain stream.
+  kPriority,  // More urgent lanes have higher stream priorities.
+  kClamp,     // Priority, and a grid limit that kernels must obey themselves.
+  kFence,     // Priority, and a green context, which binds any kernel.
+  kAuto,      // Fence where the driver can, else clamp.
+};
+
+inline constexpr std::array<std::string_view, 6> kIsolationNames = {"none",  "streams", "priority",
+                                                                    "clamp", "fence",   "auto"};
+
+constexpr std::string_view IsolationName(Isolation isolation) {
+  return kIsolationNames.at(static_cast<std::size_t>(isolation));
+}
+
+constexpr std::optional<Isolation> ParseIsolation(std::string_view name) {
+  for (std::size_t i = 0; i < kIsolationNames.size(); ++i) {
+    if (kIsolationNames.at(i) == name) return static_cast<Isolation>(i);
+  }
+  return std::nullopt;
+}
+
+// A hard cap on the SMs that a lane may use.
+struct Share {
+  enum class Unit : std::uint8_t { kPercent, kSms };
+
+  static constexpr Share Percent(double percent) { return {Unit::kPercent, percent}; }
+  static constexpr Share Sms(int sms) { return {Unit::kSms, static_cast<double>(sms)}; }
+
+  // The cap on a device with `total` SMs, rounded down.
+  [[nodiscard]] constexpr int SmsOf(int total) const {
+    return static_cast<int>(unit == Unit::kSms ? amount : amount * total / 100);
+  }
+
+  Unit unit = Unit::kPercent;
+  double amount = 100;
+};
+
+}  // namespace laneway

@@ -1,0 +1,34 @@
+// What the configuration asks of a worker.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/tensor.h"
+
+namespace laneway {
+
+enum class DeviceKind : std::uint8_t { kAuto, kCpu, kCuda };
+
+struct DeviceChoice {
+  DeviceKind kind = DeviceKind::kAuto;
+  int index = 0;
+};
+
+struct ModelSpec {
+  std::string name;
+  // A built-in handler's name, or the absolute path of a shared library.
+  std::string handler;
+  std::string file;  // Absolute, or empty.
+  // Scalars as typed; a list is its scalars joined by commas.
+  std::map<std::string, std::string> options;
+  // Empty unless the configuration declares them.
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+  // The most rows that waiting messages are joined into. A larger message runs alone.
+  std::int64_t max_batch = 1;
+};
+
+}  // namespace laneway

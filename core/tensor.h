@@ -1,0 +1,50 @@
+// Tensor descriptions, with arithmetic that is safe on untrusted shapes.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "laneway/datatype.h"
+
+namespace laneway {
+
+inline constexpr int kMaxRank = 8;
+inline constexpr int kMaxTensors = 16;  // Inputs of one model, and outputs likewise.
+inline constexpr std::int64_t kAnySize = -1;
+
+using Shape = absl::InlinedVector<std::int64_t, 4>;
+using ShapeView = std::span<const std::int64_t>;
+
+// What a model takes or gives. Dimensions of kAnySize vary from message to message.
+struct TensorSpec {
+  std::string name;
+  DataType type = DataType::kFp32;
+  Shape shape;
+
+  bool operator==(const TensorSpec&) const = default;
+};
+
+// Both fail with INVALID_ARGUMENT on a negative dimension or an overflow; a zero is allowed.
+absl::StatusOr<std::uint64_t> ElementCount(ShapeView shape);
+absl::StatusOr<std::uint64_t> ByteSize(DataType type, ShapeView shape);  // 0 for BYTES.
+
+// Checks that `data` is exactly one packed tensor of this type and shape.
+absl::Status CheckTensorData(DataType type, ShapeView shape, std::string_view data);
+
+bool ShapeMatches(ShapeView declared, ShapeView actual);
+
+std::string FormatShape(ShapeView shape);  // "[-1,512]"
+
+// Adds one element to a packed BYTES tensor.
+void AppendBytesElement(std::string_view element, std::string& data);
+
+// The elements of a packed BYTES tensor, as views into it.
+absl::StatusOr<std::vector<std::string_view>> SplitBytesElements(std::string_view data);
+
+}  // namespace laneway

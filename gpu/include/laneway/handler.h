@@ -1,0 +1,197 @@
+/* The interface between Laneway and a model's code. docs/handlers.md is the guide, and
+ * laneway/handler.hpp wraps it for C++.
+ *
+ * A handler is a shared library that exports laneway_handler(). Structs that begin with `size` may
+ * grow at the end within a major version; `size` is the sizeof that their writer was built with.
+ *
+ * Threads: load and unload run on one thread, with nothing else running for that model. Every other
+ * call for a lane runs on that lane's thread, with its CUDA context current. Different lanes call
+ * at the same time, so a model is read-only after load. No call may let an exception out.
+ *
+ * Pointers that Laneway passes are valid during the call, unless their comment says otherwise. */
+#ifndef LANEWAY_HANDLER_H_
+#define LANEWAY_HANDLER_H_
+
+/* NOLINTBEGIN(modernize-*,performance-enum-size,readability-identifier-naming): this is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LANEWAY_HANDLER_MAJOR 1 /* Changes when old handlers can no longer load. */
+#define LANEWAY_HANDLER_MINOR 0 /* Changes when a struct grows. */
+
+#define LANEWAY_MAX_RANK 8
+#define LANEWAY_MAX_TENSORS 16
+#define LANEWAY_ANY_SIZE (-1)
+
+typedef enum LanewayStatus {
+  LANEWAY_OK = 0,
+  LANEWAY_INVALID = 1,   /* The message is at fault: INVALID_ARGUMENT. */
+  LANEWAY_TOO_LARGE = 2, /* Over a limit, or out of memory: RESOURCE_EXHAUSTED. */
+  LANEWAY_FAILED = 3     /* Anything else: INTERNAL. */
+} LanewayStatus;
+
+/* A call that fails leaves the cause here, as a C string. */
+typedef struct LanewayError {
+  char text[1024];
+} LanewayError;
+
+typedef enum LanewayDevice { LANEWAY_CPU = 1, LANEWAY_CUDA = 2 } LanewayDevice;
+
+typedef enum LanewayType {
+  LANEWAY_BOOL = 1,
+  LANEWAY_UINT8 = 2,
+  LANEWAY_UINT16 = 3,
+  LANEWAY_UINT32 = 4,
+  LANEWAY_UINT64 = 5,
+  LANEWAY_INT8 = 6,
+  LANEWAY_INT16 = 7,
+  LANEWAY_INT32 = 8,
+  LANEWAY_INT64 = 9,
+  LANEWAY_FP16 = 10,
+  LANEWAY_FP32 = 11,
+  LANEWAY_FP64 = 12,
+  LANEWAY_BYTES = 13, /* Each element is a little-endian uint32 length, then that many bytes. */
+  LANEWAY_BF16 = 14
+} LanewayType;
+
+typedef struct LanewayShape {
+  int64_t rank;
+  int64_t dims[LANEWAY_MAX_RANK];
+} LanewayShape;
+
+/* What a model takes or gives. A dimension of LANEWAY_ANY_SIZE varies. */
+typedef struct LanewayTensorSpec {
+  const char* name;
+  LanewayType type;
+  LanewayShape shape;
+} LanewayTensorSpec;
+
+typedef struct LanewayOption {
+  const char* key;
+  const char* value; /* As typed in the configuration; a list's items are joined by commas. */
+} LanewayOption;
+
+typedef struct LanewayLoadArgs {
+  size_t size;
+  const char* name;
+  const char* file; /* The configuration's `file`, made absolute; "" when there is none. */
+  const LanewayOption* options;
+  size_t option_count;
+  /* The tensors that the configuration declares, for handlers that cannot know their own. */
+  const LanewayTensorSpec* inputs;
+  size_t input_count;
+  const LanewayTensorSpec* outputs;
+  size_t output_count;
+  int64_t max_batch; /* The most rows in a joined batch. One message alone may have more. */
+  LanewayDevice device;
+  int32_t device_index;
+  uint64_t device_memory; /* In total, for choosing default sizes. */
+} LanewayLoadArgs;
+
+/* What load declares. It arrives zeroed but for `size`; its pointers must last until unload. */
+typedef struct LanewayModelInfo {
+  size_t size;
+  const LanewayTensorSpec* inputs;
+  size_t input_count;
+  const LanewayTensorSpec* outputs;
+  size_t output_count;
+  /* Nonzero if enqueue only puts work on the stream, the same for every batch of one shape, so
+   * that a CUDA graph can be replayed in its place. */
+  int32_t capturable;
+  /* Nonzero if row i of each output depends on row i of the inputs alone, rows being the first
+   * dimension. Only then are messages joined into batches, or padded with rows of zeros. */
+  int32_t rows_independent;
+  const char* description; /* One line for `laneway status`, or NULL. */
+} LanewayModelInfo;
+
+/* A lane's part of the device. It lasts, unchanged, as long as the instance made for it. */
+typedef struct LanewayLane LanewayLane;
+struct LanewayLane {
+  size_t size;
+  const char* name;
+  LanewayDevice device;
+  void* stream; /* A cudaStream_t; NULL on the cpu device. */
+  int32_t sms;  /* The SMs (cores, on the cpu device) that this lane's work may use. */
+  /* If not 0, no kernel may have more blocks than this. That is one block an SM: a second would
+   * land on the SMs that are kept free for more urgent lanes. */
+  int32_t grid_limit;
+  /* Device memory in stream order: usable by work enqueued after allocate and before deallocate.
+   * Neither waits for the device. allocate gives NULL when memory runs out. */
+  void* (*allocate)(const LanewayLane* lane, size_t bytes);
+  void (*deallocate)(const LanewayLane* lane, void* memory);
+  /* Calls task(argument, i) for each i below count on the lane's CPU threads, and then returns. */
+  void (*parallel_for)(const LanewayLane* lane, int64_t count,
+                       void (*task)(void* argument, int64_t index), void* argument);
+  void* owner; /* Laneway's own. */
+};
+
+typedef struct LanewayExtent {
+  LanewayShape shape;
+  uint64_t bytes; /* Follows from the shape, except for LANEWAY_BYTES. */
+} LanewayExtent;
+
+typedef struct LanewayTensor {
+  LanewayType type;
+  LanewayExtent extent; /* For an output, the largest that it may be. */
+  void* data;           /* Device memory, packed, 256-byte aligned; NULL during bounds. */
+  /* Outputs only: the extent that is sent, at first equal to `extent`. To make an output's size
+   * depend on the data, lower it, from the host or from a kernel, before the batch completes. */
+  LanewayExtent* actual;
+} LanewayTensor;
+
+/* Tensors stand in the order declared, and match their declarations. A dimension may be 0. Their
+ * data and `actual` stay valid until the batch's work completes. */
+typedef struct LanewayBatch {
+  size_t size;
+  const LanewayTensor* inputs;
+  size_t input_count;
+  LanewayTensor* outputs;
+  size_t output_count;
+} LanewayBatch;
+
+typedef struct LanewayHandler {
+  size_t size;
+  uint32_t major;
+  uint32_t minor;
+
+  /* Once a worker: reads options and weights, fills `info` and sets `*model`. Device work that it
+   * starts must be complete when it returns. */
+  LanewayStatus (*load)(const LanewayLoadArgs* args, LanewayModelInfo* info, void** model,
+                        LanewayError* error);
+  void (*unload)(void* model); /* Optional. */
+
+  /* Optional, once a lane: makes scratch memory and library handles, and sets `*instance`. Without
+   * it, the calls below get the model as their instance. */
+  LanewayStatus (*instantiate)(void* model, const LanewayLane* lane, void** instance,
+                               LanewayError* error);
+  void (*release)(void* instance); /* Optional. */
+
+  /* Optional, before enqueue or capture: sets each output's largest extent, or refuses the shapes.
+   * Varying output dimensions arrive set to the same dimension of the first input. */
+  LanewayStatus (*bounds)(void* instance, const LanewayBatch* batch, LanewayError* error);
+
+  /* For each batch: puts the work on the lane's stream, checks for launch errors, and returns
+   * without waiting. On the cpu device it computes the outputs. */
+  LanewayStatus (*enqueue)(void* instance, const LanewayLane* lane, const LanewayBatch* batch,
+                           LanewayError* error);
+
+  /* Optional, for a capturable model that must do its own capturing: sets `*graph` to a
+   * cudaGraph_t that does what enqueue would. Laneway owns it from then on. Without this call,
+   * Laneway captures enqueue. */
+  LanewayStatus (*capture)(void* instance, const LanewayLane* lane, const LanewayBatch* batch,
+                           void** graph, LanewayError* error);
+} LanewayHandler;
+
+/* The one symbol that a handler exports. The result must last as long as the library. */
+__attribute__((visibility("default"))) const LanewayHandler* laneway_handler(void);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,performance-enum-size,readability-identifier-naming) */
+
+#endif /* LANEWAY_HANDLER_H_ */

@@ -1,0 +1,46 @@
+#include <CLI/CLI.hpp>
+#include <exception>
+#include <iostream>
+
+#include "client/commands/commands.h"
+#include "core/command.h"
+#include "server/commands.h"
+
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadUsage = 2;
+
+int Run(int argc, char** argv) {
+  CLI::App app("Serves cheap and heavy models on one GPU, and keeps the cheap ones fast.",
+               "laneway");
+  app.set_version_flag("--version", "laneway " LANEWAY_VERSION);
+  laneway::Command command;
+  laneway::AddServerCommands(app, command);
+  laneway::AddClientCommands(app, command);
+  app.require_subcommand(0, 1);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadUsage;
+  }
+  if (!command) {
+    std::cerr << app.help();
+    return kBadUsage;
+  }
+  const absl::Status status = command();
+  if (status.ok()) return 0;
+  std::cerr << "laneway: " << status.message() << '\n';
+  return kFailed;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return Run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "laneway: " << error.what() << '\n';
+    return kFailed;
+  }
+}

@@ -1,0 +1,27 @@
+# laneway_proto holds the messages and laneway_services the gRPC stubs, so that code which only
+# reads messages compiles without gRPC's headers.
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+foreach(name inference control)
+  set(stem ${generated}/proto/${name})
+  add_custom_command(
+    OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h ${stem}.desc
+    COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out=${generated} --grpc_out=${generated}
+            --descriptor_set_out=${stem}.desc
+            --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
+            ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto
+    DEPENDS ${name}.proto
+    VERBATIM)
+  list(APPEND messages ${stem}.pb.cc)
+  list(APPEND services ${stem}.grpc.pb.cc)
+endforeach()
+file(MAKE_DIRECTORY ${generated}/proto)
+
+add_library(laneway_proto STATIC ${messages})
+target_include_directories(laneway_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
+target_link_libraries(laneway_proto PUBLIC protobuf::libprotobuf)
+
+add_library(laneway_services STATIC ${services})
+target_link_libraries(laneway_services PUBLIC laneway_proto gRPC::grpc++)
+set_target_properties(laneway_proto laneway_services PROPERTIES COMPILE_WARNING_AS_ERROR OFF)

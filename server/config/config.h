@@ -1,0 +1,95 @@
+// The server's settings, validated and with every default filled in.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "core/clock.h"
+#include "core/model_spec.h"
+#include "laneway/isolation.h"
+
+namespace laneway {
+
+struct Address {
+  std::string host;  // An IPv6 host keeps its brackets.
+  int port = 0;      // 0 picks a free one.
+
+  [[nodiscard]] std::string ToString() const { return host + ":" + std::to_string(port); }
+};
+
+// Bounds on the messages admitted and not yet answered.
+struct QueueConfig {
+  std::uint64_t messages = 0;
+  std::uint64_t bytes = 0;
+  Duration timeout{};  // The longest wait before dispatch.
+};
+
+struct TimesIdle {
+  double factor = 1;
+};
+using LatencyTarget = std::variant<Duration, TimesIdle>;
+
+struct LaneConfig {
+  std::string name;
+  std::optional<Share> gpu_share;
+  std::optional<LatencyTarget> p99_target;
+  std::optional<Duration> max_cost;
+  std::optional<double> min_progress;  // Percent.
+  QueueConfig queue;
+  std::string origin;  // "laneway.yaml:5: lanes[1]", to begin an error found later.
+};
+
+struct ModelConfig {
+  ModelSpec spec;
+  std::size_t lane = 0;  // An index into Config::lanes.
+  std::string origin;    // "laneway.yaml:12: models[0]"
+};
+
+// Matches when all of its conditions hold. Sizes are those of the input tensors together.
+struct Rule {
+  std::optional<std::size_t> model;  // An index into Config::models.
+  std::optional<std::uint64_t> min_bytes;
+  std::optional<std::uint64_t> max_bytes;
+  std::map<std::string, std::string> headers;  // Names are lower case.
+  std::size_t lane = 0;
+};
+
+struct Config {
+  Address listen;
+  Address metrics;
+  DeviceChoice device;
+  Isolation isolation = Isolation::kAuto;
+  // Whether threads poll while traffic flows. Unset, they do where there are cores enough.
+  std::optional<bool> polling;
+  std::uint64_t max_message = 0;  // Bounds a message's inputs, and its outputs likewise.
+  std::vector<LaneConfig> lanes;  // Most urgent first; never empty.
+  std::vector<ModelConfig> models;
+  std::vector<Rule> rules;
+  std::vector<std::string> warnings;  // Valid settings that will not do what they seem to.
+};
+
+// The default lanes and the built-in models.
+Config DefaultConfig();
+
+// Errors are INVALID_ARGUMENT and read "FILE:LINE: KEY: cause".
+absl::StatusOr<Config> LoadConfig(const std::filesystem::path& file);
+
+// YAML that loads as the same configuration.
+std::string FormatConfig(const Config& config);
+
+std::string FormatLatencyTarget(const LatencyTarget& target);
+
+// For the flags that override a file. These ignore letter case.
+absl::StatusOr<Address> ParseAddress(std::string_view text);
+absl::StatusOr<DeviceChoice> ParseDeviceChoice(std::string_view text);
+absl::StatusOr<Isolation> ParseIsolationMode(std::string_view text);
+
+}  // namespace laneway
