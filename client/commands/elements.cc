@@ -1,0 +1,167 @@
+#include "client/commands/elements.h"
+
+#include <bit>
+#include <charconv>
+#include <cmath>
+#include <cstring>
+
+#include "core/text.h"
+
+namespace laneway::client {
+namespace {
+
+// Moves between the exponent bias of FP16 and that of FP32, subnormal numbers included.
+constexpr float kHalfScale = 0x1p112F;
+constexpr unsigned kHalfShift = 13;
+constexpr unsigned kBf16Shift = 16;
+constexpr std::uint32_t kHalfSign = 0x8000;
+constexpr std::uint32_t kHalfInfinity = 0x7C00;
+constexpr std::uint16_t kShortNan = 0x7FFF;  // In FP16 and BF16 alike.
+
+template <typename T>
+T LoadElement(const Tensor& tensor, std::size_t index) {
+  T value{};
+  std::memcpy(&value, tensor.data.data() + (index * sizeof value), sizeof value);
+  return value;
+}
+
+template <typename T>
+void StoreElement(T value, std::string& data) {
+  data.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+std::uint32_t ShiftToNearestEven(float value, unsigned shift) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  return (bits + (1U << (shift - 1)) - 1 + ((bits >> shift) & 1U)) >> shift;
+}
+
+float FromHalf(std::uint32_t half) {
+  const std::uint32_t magnitude = half & ~kHalfSign;
+  float value = std::bit_cast<float>(magnitude << kHalfShift) * kHalfScale;
+  if (magnitude >= kHalfInfinity) value = magnitude == kHalfInfinity ? INFINITY : NAN;
+  return (half & kHalfSign) != 0 ? -value : value;
+}
+
+std::uint16_t ToHalf(float value) {
+  if (std::isnan(value)) return kShortNan;
+  const std::uint32_t magnitude = ShiftToNearestEven(std::abs(value) / kHalfScale, kHalfShift);
+  return static_cast<std::uint16_t>(std::min(magnitude, kHalfInfinity) |
+                                    (std::signbit(value) ? kHalfSign : 0));
+}
+
+std::uint16_t ToBf16(float value) {
+  if (std::isnan(value)) return kShortNan;
+  return static_cast<std::uint16_t>(ShiftToNearestEven(value, kBf16Shift));
+}
+
+template <typename T>
+bool ParseWhole(std::string_view text, T& value) {
+  const char* end = std::to_address(text.end());
+  const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, value);
+  return error == std::errc() && stop == end;
+}
+
+template <typename T>
+bool AppendInteger(std::string_view text, std::string& data) {
+  T value{};
+  if (!ParseWhole(text, value)) return false;
+  StoreElement(value, data);
+  return true;
+}
+
+bool AppendParsedFloat(DataType type, std::string_view text, std::string& data) {
+  double value = 0;
+  if (!ParseWhole(text, value)) return false;
+  Tensor rounded{.type = type};
+  AppendFloat(type, value, rounded.data);
+  if (std::isfinite(value) && !std::isfinite(FloatAt(rounded, 0))) return false;
+  data += rounded.data;
+  return true;
+}
+
+bool AppendParsed(DataType type, std::string_view text, std::string& data) {
+  switch (type) {
+    case DataType::kBool:
+      return (text == "0" || text == "1") && AppendInteger<std::uint8_t>(text, data);
+    case DataType::kUint8:
+      return AppendInteger<std::uint8_t>(text, data);
+    case DataType::kUint16:
+      return AppendInteger<std::uint16_t>(text, data);
+    case DataType::kUint32:
+      return AppendInteger<std::uint32_t>(text, data);
+    case DataType::kUint64:
+      return AppendInteger<std::uint64_t>(text, data);
+    case DataType::kInt8:
+      return AppendInteger<std::int8_t>(text, data);
+    case DataType::kInt16:
+      return AppendInteger<std::int16_t>(text, data);
+    case DataType::kInt32:
+      return AppendInteger<std::int32_t>(text, data);
+    case DataType::kInt64:
+      return AppendInteger<std::int64_t>(text, data);
+    default:
+      return AppendParsedFloat(type, text, data);
+  }
+}
+
+}  // namespace
+
+bool IsFloatingPoint(DataType type) {
+  return type == DataType::kFp16 || type == DataType::kBf16 || type == DataType::kFp32 ||
+         type == DataType::kFp64;
+}
+
+std::size_t NumberCount(const Tensor& tensor) {
+  return tensor.data.size() / ElementSize(tensor.type);
+}
+
+Number NumberAt(const Tensor& tensor, std::size_t index) {
+  switch (tensor.type) {
+    case DataType::kBool:
+      return LoadElement<std::uint8_t>(tensor, index) != 0;
+    case DataType::kUint8:
+      return std::uint64_t{LoadElement<std::uint8_t>(tensor, index)};
+    case DataType::kUint16:
+      return std::uint64_t{LoadElement<std::uint16_t>(tensor, index)};
+    case DataType::kUint32:
+      return std::uint64_t{LoadElement<std::uint32_t>(tensor, index)};
+    case DataType::kUint64:
+      return LoadElement<std::uint64_t>(tensor, index);
+    case DataType::kInt8:
+      return std::int64_t{LoadElement<std::int8_t>(tensor, index)};
+    case DataType::kInt16:
+      return std::int64_t{LoadElement<std::int16_t>(tensor, index)};
+    case DataType::kInt32:
+      return std::int64_t{LoadElement<std::int32_t>(tensor, index)};
+    case DataType::kInt64:
+      return LoadElement<std::int64_t>(tensor, index);
+    default:
+      return FloatAt(tensor, index);
+  }
+}
+
+double FloatAt(const Tensor& tensor, std::size_t index) {
+  if (tensor.type == DataType::kFp32) return LoadElement<float>(tensor, index);
+  if (tensor.type == DataType::kFp64) return LoadElement<double>(tensor, index);
+  const std::uint32_t bits = LoadElement<std::uint16_t>(tensor, index);
+  return tensor.type == DataType::kFp16 ? FromHalf(bits) : std::bit_cast<float>(bits << kBf16Shift);
+}
+
+void AppendFloat(DataType type, double value, std::string& data) {
+  const auto single = static_cast<float>(value);
+  if (type == DataType::kFp32) {
+    StoreElement(single, data);
+  } else if (type == DataType::kFp64) {
+    StoreElement(value, data);
+  } else {
+    StoreElement(type == DataType::kFp16 ? ToHalf(single) : ToBf16(single), data);
+  }
+}
+
+absl::Status AppendNumber(DataType type, std::string_view text, std::string& data) {
+  if (AppendParsed(type, text, data)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      Cat(Quote(text), " is not a number that ", DataTypeName(type), " can hold"));
+}
+
+}  // namespace laneway::client

@@ -1,0 +1,61 @@
+#include "client/commands/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "client/commands/elements.h"
+
+namespace laneway::client {
+
+// NOLINTBEGIN(misc-use-internal-linkage): found by argument-dependent lookup.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceStatus, kind, name, index, sms, memory_bytes,
+                                   memory_used_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Latency, count, p50_us, p99_us)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneStatus, name, gpu_share, p99_target, sms, grid_limit,
+                                   stream_priority, queue_messages, queue_bytes, max_queue_messages,
+                                   max_queue_bytes, busy_seconds, latency, outcomes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelStatus, name, handler, lane, description, max_batch, graphs,
+                                   eager_reason, latency)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerStatus, pid, state, restarts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServerStatus, version, ready, uptime_seconds, device, isolation,
+                                   isolation_requested, polling, notes, lanes, models, workers)
+// NOLINTEND(misc-use-internal-linkage)
+
+namespace {
+
+std::string AsciiJson(const nlohmann::json& json, int indent) {
+  return json.dump(indent, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace);
+}
+
+nlohmann::json ElementsJson(const Tensor& tensor) {
+  if (tensor.type == DataType::kBytes) return tensor.Strings();
+  nlohmann::json elements = nlohmann::json::array();
+  for (std::size_t i = 0; i < NumberCount(tensor); ++i) {
+    std::visit([&](auto value) { elements.push_back(value); }, NumberAt(tensor, i));
+  }
+  return elements;
+}
+
+}  // namespace
+
+std::string StatusJson(const ServerStatus& status) { return AsciiJson(status, 2); }
+
+std::string ReplyJson(const Reply& reply, Duration round_trip) {
+  nlohmann::json outputs = nlohmann::json::array();
+  for (const Tensor& output : reply.outputs) {
+    outputs.push_back({{"name", output.name},
+                       {"datatype", DataTypeName(output.type)},
+                       {"shape", output.shape},
+                       {"data", ElementsJson(output)}});
+  }
+  return AsciiJson(
+      {{"model", reply.model},
+       {"id", reply.id},
+       {"lane", reply.lane},
+       {"queue_us", reply.queue_time.count()},
+       {"compute_us", reply.compute_time.count()},
+       {"round_trip_us", std::chrono::ceil<std::chrono::microseconds>(round_trip).count()},
+       {"outputs", std::move(outputs)}},
+      -1);
+}
+
+}  // namespace laneway::client

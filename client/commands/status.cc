@@ -1,0 +1,102 @@
+#include "client/commands/status.h"
+
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include "client/commands/format.h"
+#include "client/commands/json.h"
+#include "core/status.h"
+#include "core/text.h"
+
+namespace laneway::client {
+namespace {
+
+std::string OrDash(const std::string& text) { return text.empty() ? "-" : text; }
+
+std::string LatencyCell(const Latency& latency, double micros) {
+  return latency.count == 0 ? "-" : RoundedMicros(micros);
+}
+
+std::string DeviceLine(const DeviceStatus& device) {
+  if (device.kind != "cuda") {
+    return Cat(device.kind, ", ", device.name, ", ", device.sms, " cores");
+  }
+  return Cat("cuda:", device.index, ", ", device.name, ", ", device.sms, " SMs, ",
+             RoundedBytes(device.memory_used_bytes), " of ", RoundedBytes(device.memory_bytes),
+             " in use");
+}
+
+Table LaneTable(const ServerStatus& status) {
+  Table table = {{"LANE", status.device.kind == "cuda" ? "SMS" : "CORES", "SHARE", "QUEUE", "BYTES",
+                  "BUSY", "P50", "P99", "TARGET", "OUTCOMES"}};
+  for (const LaneStatus& lane : status.lanes) {
+    std::vector<std::string> outcomes;
+    for (const auto& [outcome, count] : lane.outcomes) {
+      if (count > 0) outcomes.push_back(Cat(outcome, ' ', count));
+    }
+    table.push_back(
+        {lane.name,
+         lane.grid_limit > 0 ? Cat(lane.sms, " (grid limit ", lane.grid_limit, ")") : Cat(lane.sms),
+         OrDash(lane.gpu_share), Cat(lane.queue_messages, " of ", lane.max_queue_messages),
+         Cat(RoundedBytes(lane.queue_bytes), " of ", RoundedBytes(lane.max_queue_bytes)),
+         absl::StrFormat("%.1f s", lane.busy_seconds),
+         LatencyCell(lane.latency, lane.latency.p50_us),
+         LatencyCell(lane.latency, lane.latency.p99_us), OrDash(lane.p99_target),
+         OrDash(absl::StrJoin(outcomes, ", "))});
+  }
+  return table;
+}
+
+Table ModelTable(const ServerStatus& status) {
+  Table table = {{"MODEL", "HANDLER", "LANE", "BATCH", "GRAPHS", "OK", "P50", "P99", "ABOUT"}};
+  for (const ModelStatus& model : status.models) {
+    const std::string eager =
+        model.eager_reason.empty() ? "" : Cat(" (runs eagerly: ", model.eager_reason, ")");
+    table.push_back({model.name, model.handler, model.lane, Cat(model.max_batch), Cat(model.graphs),
+                     Cat(model.latency.count), LatencyCell(model.latency, model.latency.p50_us),
+                     LatencyCell(model.latency, model.latency.p99_us), model.description + eager});
+  }
+  return table;
+}
+
+Table WorkerTable(const ServerStatus& status) {
+  Table table = {{"WORKER", "STATE", "RESTARTS"}};
+  for (const WorkerStatus& worker : status.workers) {
+    table.push_back({Cat(worker.pid), worker.state, Cat(worker.restarts)});
+  }
+  return table;
+}
+
+Table ServerTable(const ServerStatus& status, const std::string& target) {
+  Table table = {
+      {"server",
+       Cat("laneway ", status.version, " at ", target, ", ", status.ready ? "ready" : "not ready",
+           ", up ", absl::StrFormat("%.0f s", status.uptime_seconds), ", ",
+           status.polling ? "polling" : "not polling")},
+      {"device", DeviceLine(status.device)},
+      {"isolation", status.isolation == status.isolation_requested
+                        ? status.isolation
+                        : Cat(status.isolation, " (asked for ", status.isolation_requested, ")")}};
+  for (const std::string& note : status.notes) table.push_back({"note", note});
+  return table;
+}
+
+}  // namespace
+
+absl::Status RunStatus(const StatusOptions& options, std::ostream& out) {
+  LANEWAY_RETURN_IF_ERROR(CheckTarget(options.target));
+  const Client client(options.target);
+  LANEWAY_ASSIGN_OR_RETURN(const ServerStatus status,
+                           FirstAnswer(client.GetServerStatus(kFirstCallDeadline), options.target));
+  if (options.json) {
+    out << StatusJson(status) << '\n';
+  } else {
+    out << PlainTable(ServerTable(status, options.target)) << '\n'
+        << PlainTable(LaneTable(status)) << '\n'
+        << PlainTable(ModelTable(status)) << '\n'
+        << PlainTable(WorkerTable(status));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace laneway::client

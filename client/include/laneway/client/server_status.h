@@ -1,0 +1,74 @@
+// A server's account of itself.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace laneway::client {
+
+struct DeviceStatus {
+  std::string kind;  // "cuda" or "cpu".
+  std::string name;
+  int index = 0;
+  int sms = 0;  // Cores, on the cpu device.
+  std::uint64_t memory_bytes = 0;
+  std::uint64_t memory_used_bytes = 0;
+};
+
+// From receipt to reply, over the messages answered OK since the server started.
+struct Latency {
+  std::uint64_t count = 0;
+  double p50_us = 0;
+  double p99_us = 0;
+};
+
+struct LaneStatus {
+  std::string name;
+  std::string gpu_share;   // As configured; empty when the mode chooses.
+  std::string p99_target;  // As configured; empty when there is none.
+  int sms = 0;             // What the hardware granted.
+  int grid_limit = 0;      // 0 when there is none.
+  int stream_priority = 0;
+  std::uint64_t queue_messages = 0;  // Admitted and not yet answered.
+  std::uint64_t queue_bytes = 0;
+  std::uint64_t max_queue_messages = 0;
+  std::uint64_t max_queue_bytes = 0;
+  double busy_seconds = 0;  // Device time spent on this lane's batches.
+  Latency latency;
+  std::map<std::string, std::uint64_t> outcomes;
+};
+
+struct ModelStatus {
+  std::string name;
+  std::string handler;
+  std::string lane;
+  std::string description;     // The handler's own words, such as the sizes that it chose.
+  std::int64_t max_batch = 1;  // 1 when messages are never batched.
+  int graphs = 0;              // Captured CUDA graphs; with none, the model runs eagerly.
+  std::string eager_reason;    // Why a model on the cuda device has no graphs.
+  Latency latency;
+};
+
+struct WorkerStatus {
+  int pid = 0;
+  std::string state;  // "starting", "ready" or "lost".
+  std::uint64_t restarts = 0;
+};
+
+struct ServerStatus {
+  std::string version;
+  bool ready = false;
+  double uptime_seconds = 0;
+  DeviceStatus device;
+  std::string isolation;            // The mode in force; never "auto".
+  std::string isolation_requested;  // As configured.
+  bool polling = false;             // Whether threads poll while traffic flows.
+  std::vector<std::string> notes;   // What was chosen for the user, or has no effect, and why.
+  std::vector<LaneStatus> lanes;    // Most urgent first.
+  std::vector<ModelStatus> models;
+  std::vector<WorkerStatus> workers;
+};
+
+}  // namespace laneway::client

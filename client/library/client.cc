@@ -1,0 +1,91 @@
+#include "laneway/client.h"
+
+#include "client/library/codec.h"
+#include "client/library/dispatcher.h"
+#include "client/library/transport.h"
+#include "core/text.h"
+
+namespace laneway::client {
+namespace {
+
+Error PublicError(const absl::Status& status) {
+  return {static_cast<StatusCode>(status.code()), std::string(status.message())};
+}
+
+template <typename T>
+Result<T> PublicResult(absl::StatusOr<T> result) {
+  if (!result.ok()) return PublicError(result.status());
+  return *std::move(result);
+}
+
+template <typename T>
+Result<T> Exchange(const Connection& connection, RawCall call,
+                   std::optional<std::chrono::microseconds> deadline,
+                   absl::StatusOr<T> (*decode)(std::string_view)) {
+  call.deadline = deadline;
+  const absl::StatusOr<std::string> body = CallAndWait(connection, call);
+  if (!body.ok()) return PublicError(body.status());
+  return PublicResult(decode(*body));
+}
+
+}  // namespace
+
+std::string Error::ToString() const {
+  return Cat(absl::StatusCodeToString(static_cast<absl::StatusCode>(code)), ": ", OneLine(message));
+}
+
+void CallHandle::Cancel() const {
+  if (const auto dispatcher = dispatcher_.lock()) dispatcher->Cancel(tag_);
+}
+
+struct Client::Parts {
+  Connection connection;
+  std::shared_ptr<Dispatcher> dispatcher;
+};
+
+Client::Client(const std::string& target) : parts_(std::make_unique<Parts>()) {
+  parts_->connection = Connect(target);
+  parts_->dispatcher = std::make_shared<Dispatcher>(parts_->connection);
+}
+
+Client::~Client() { parts_->dispatcher->Close(); }
+
+Result<Reply> Client::Infer(const Request& request) const {
+  absl::StatusOr<RawCall> call = InferCall(request);
+  if (!call.ok()) return PublicError(call.status());
+  return Exchange(parts_->connection, *std::move(call), request.deadline, DecodeReply);
+}
+
+CallHandle Client::InferAsync(const Request& request, Callback done) {
+  auto answer = [done = std::move(done)](const absl::Status& status, const std::string& body) {
+    if (done) done(status.ok() ? PublicResult(DecodeReply(body)) : PublicError(status));
+  };
+  return {parts_->dispatcher, parts_->dispatcher->Start(InferCall(request), std::move(answer))};
+}
+
+PendingReply Client::InferAsync(const Request& request) {
+  const auto promise = std::make_shared<std::promise<Result<Reply>>>();
+  return {promise->get_future(), InferAsync(request, [promise](Result<Reply> reply) {
+            promise->set_value(std::move(reply));
+          })};
+}
+
+Result<bool> Client::IsServerReady(std::chrono::milliseconds deadline) const {
+  return Exchange(parts_->connection, ServerReadyCall(), deadline, DecodeServerReady);
+}
+
+Result<bool> Client::IsModelReady(const std::string& model,
+                                  std::chrono::milliseconds deadline) const {
+  return Exchange(parts_->connection, ModelReadyCall(model), deadline, DecodeModelReady);
+}
+
+Result<ModelMetadata> Client::GetModelMetadata(const std::string& model,
+                                               std::chrono::milliseconds deadline) const {
+  return Exchange(parts_->connection, ModelMetadataCall(model), deadline, DecodeModelMetadata);
+}
+
+Result<ServerStatus> Client::GetServerStatus(std::chrono::milliseconds deadline) const {
+  return Exchange(parts_->connection, ServerStatusCall(), deadline, DecodeServerStatus);
+}
+
+}  // namespace laneway::client

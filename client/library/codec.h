@@ -1,0 +1,29 @@
+// Between the library's types and the bytes of the protocol.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+#include <string_view>
+
+#include "client/library/transport.h"
+#include "laneway/client/messages.h"
+#include "laneway/client/server_status.h"
+
+namespace laneway::client {
+
+// INVALID_ARGUMENT for a request that could not be sent as it is.
+absl::StatusOr<RawCall> InferCall(const Request& request);
+RawCall ServerReadyCall();
+RawCall ModelReadyCall(const std::string& model);
+RawCall ModelMetadataCall(const std::string& model);
+RawCall ServerStatusCall();
+
+// These trust nothing: a malformed reply is INTERNAL.
+absl::StatusOr<Reply> DecodeReply(std::string_view body);
+absl::StatusOr<bool> DecodeServerReady(std::string_view body);
+absl::StatusOr<bool> DecodeModelReady(std::string_view body);
+absl::StatusOr<ModelMetadata> DecodeModelMetadata(std::string_view body);
+absl::StatusOr<ServerStatus> DecodeServerStatus(std::string_view body);
+
+}  // namespace laneway::client

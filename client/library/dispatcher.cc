@@ -1,0 +1,55 @@
+#include "client/library/dispatcher.h"
+
+#include <utility>
+
+namespace laneway::client {
+
+Dispatcher::Dispatcher(Connection connection)
+    : queue_(std::move(connection)), thread_([this] { Run(); }) {}
+
+std::uint64_t Dispatcher::Start(const absl::StatusOr<RawCall>& call, Callback done) {
+  // The call starts under the lock, so that Close cannot miss it.
+  const std::scoped_lock lock(mutex_);
+  const std::uint64_t tag = ++last_tag_;
+  callbacks_.emplace(tag, std::move(done));
+  if (closing_) {
+    queue_.Fail(tag, absl::CancelledError("the client is being destroyed"));
+  } else if (call.ok()) {
+    queue_.Start(tag, *call);
+  } else {
+    queue_.Fail(tag, call.status());
+  }
+  changed_.notify_one();
+  return tag;
+}
+
+void Dispatcher::Close() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+  }
+  changed_.notify_one();
+  queue_.CancelAll();
+  thread_.join();
+}
+
+// An idle client stays out of the queue, where it would take over the reading of every connection
+// in the process and add a wake-up to the other threads' calls.
+bool Dispatcher::AwaitCalls() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return closing_ || !callbacks_.empty(); });
+  return !callbacks_.empty();
+}
+
+void Dispatcher::Run() {
+  while (AwaitCalls()) {
+    std::string body;
+    const Completion completion = queue_.Next(body);
+    std::unique_lock lock(mutex_);
+    const auto entry = callbacks_.extract(completion.tag);
+    lock.unlock();
+    entry.mapped()(completion.status, body);
+  }
+}
+
+}  // namespace laneway::client

@@ -1,0 +1,165 @@
+#include "client/library/transport.h"
+
+#include <grpcpp/alarm.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/security/credentials.h>
+
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace laneway::client {
+namespace {
+
+struct CallInFlight {
+  std::uint64_t tag = 0;
+  grpc::ClientContext context;
+  grpc::ByteBuffer reply;
+  grpc::Status status;
+  absl::Status refusal;
+  std::optional<grpc::Alarm> alarm;  // Carries a refusal through the queue.
+};
+
+// gRPC may still hold the bytes after a cancelled call has completed, so it shares their ownership.
+grpc::ByteBuffer ShareBody(const std::shared_ptr<const std::string>& body) {
+  using Owner = std::shared_ptr<const std::string>;
+  const grpc::Slice slice(
+      const_cast<char*>(body->data()), body->size(),
+      [](void* owner) { delete static_cast<Owner*>(owner); }, new Owner(body));
+  return {&slice, 1};
+}
+
+gpr_timespec MonotonicIn(std::chrono::microseconds wait) {
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                      gpr_time_from_micros(wait.count(), GPR_TIMESPAN));
+}
+
+absl::Status TakeReply(const CallInFlight& call, std::string& body) {
+  body.clear();
+  if (!call.refusal.ok()) return call.refusal;
+  if (!call.status.ok()) {
+    return {static_cast<absl::StatusCode>(call.status.error_code()), call.status.error_message()};
+  }
+  std::vector<grpc::Slice> slices;
+  if (!call.reply.Dump(&slices).ok()) return absl::InternalError("the server sent no reply");
+  body.reserve(call.reply.Length());
+  for (const grpc::Slice& slice : slices) {
+    body.append(reinterpret_cast<const char*>(slice.begin()), slice.size());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Connection Connect(const std::string& target) {
+  constexpr int kFirstRetryMs = 100;
+  constexpr int kSlowestRetryMs = 2000;
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kFirstRetryMs);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kSlowestRetryMs);
+  return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+}
+
+struct CallQueue::State {
+  explicit State(Connection connection) : stub(std::move(connection)) {}
+
+  CallInFlight& Add(std::uint64_t tag) {
+    const std::scoped_lock lock(mutex);
+    CallInFlight& call = calls[tag];
+    call.tag = tag;
+    return call;
+  }
+
+  Completion Finish(void* event, std::string& body) {
+    const TimePoint now = Clock::now();
+    const auto& call = *static_cast<CallInFlight*>(event);
+    Completion completion{.tag = call.tag, .time = now, .status = TakeReply(call, body)};
+    const std::scoped_lock lock(mutex);
+    calls.erase(completion.tag);
+    return completion;
+  }
+
+  grpc::GenericStub stub;
+  grpc::CompletionQueue queue;
+  std::mutex mutex;
+  std::unordered_map<std::uint64_t, CallInFlight> calls;  // Guarded by `mutex`.
+};
+
+CallQueue::CallQueue(Connection connection)
+    : state_(std::make_unique<State>(std::move(connection))) {}
+
+CallQueue::~CallQueue() {
+  CancelAll();
+  state_->queue.Shutdown();
+  void* event = nullptr;
+  for (bool ok = false; state_->queue.Next(&event, &ok);) {
+  }
+}
+
+void CallQueue::Start(std::uint64_t tag, const RawCall& call) {
+  CallInFlight& started = state_->Add(tag);
+  for (const auto& [name, value] : call.headers) started.context.AddMetadata(name, value);
+  if (call.deadline) started.context.set_deadline(MonotonicIn(*call.deadline));
+  // The reader lives in the call's own arena, which another thread may free as soon as Finish has
+  // been called.
+  auto* reader =
+      state_->stub
+          .PrepareUnaryCall(&started.context, call.method, ShareBody(call.body), &state_->queue)
+          .release();
+  reader->StartCall();
+  reader->Finish(&started.reply, &started.status, &started);
+}
+
+void CallQueue::Fail(std::uint64_t tag, absl::Status status) {
+  CallInFlight& failed = state_->Add(tag);
+  failed.refusal = std::move(status);
+  const std::scoped_lock lock(state_->mutex);  // The alarm must outlive its own Set.
+  failed.alarm.emplace().Set(&state_->queue, gpr_time_0(GPR_CLOCK_MONOTONIC), &failed);
+}
+
+void CallQueue::Cancel(std::uint64_t tag) {
+  const std::scoped_lock lock(state_->mutex);
+  if (const auto found = state_->calls.find(tag); found != state_->calls.end()) {
+    found->second.context.TryCancel();
+  }
+}
+
+void CallQueue::CancelAll() {
+  const std::scoped_lock lock(state_->mutex);
+  for (auto& [tag, call] : state_->calls) call.context.TryCancel();
+}
+
+std::optional<Completion> CallQueue::Next(Duration wait, std::string& body) {
+  const gpr_timespec deadline =
+      wait > Duration::zero() ? MonotonicIn(std::chrono::ceil<std::chrono::microseconds>(wait))
+                              : gpr_time_0(GPR_CLOCK_MONOTONIC);
+  void* event = nullptr;
+  bool ok = false;
+  if (state_->queue.AsyncNext(&event, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT) {
+    return std::nullopt;
+  }
+  return state_->Finish(event, body);
+}
+
+Completion CallQueue::Next(std::string& body) {
+  void* event = nullptr;
+  bool ok = false;
+  state_->queue.Next(&event, &ok);
+  return state_->Finish(event, body);
+}
+
+absl::StatusOr<std::string> CallAndWait(const Connection& connection, const RawCall& call) {
+  CallQueue queue(connection);
+  queue.Start(0, call);
+  std::string body;
+  if (absl::Status status = queue.Next(body).status; !status.ok()) return status;
+  return body;
+}
+
+}  // namespace laneway::client

@@ -1,0 +1,71 @@
+// Unary gRPC calls on raw bytes. Everything else in client/ is written without gRPC's headers.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/clock.h"
+
+namespace grpc {
+class Channel;
+}
+
+namespace laneway::client {
+
+// A call that can be started any number of times, without a copy of its body.
+struct RawCall {
+  std::string method;
+  std::shared_ptr<const std::string> body;
+  std::map<std::string, std::string> headers;  // Must be legal: gRPC aborts on any other.
+  std::optional<std::chrono::microseconds> deadline;
+};
+
+using Connection = std::shared_ptr<grpc::Channel>;
+
+// A TCP connection that is shared with no other and goes through no proxy. Does not block.
+Connection Connect(const std::string& target);
+
+struct Completion {
+  std::uint64_t tag = 0;
+  TimePoint time;  // Read before anything else is done with the reply.
+  absl::Status status;
+};
+
+// Calls in flight, and their completions. It has no thread: the network is read inside Next, and
+// gRPC lets a thread that waits there read for every other queue in the process too.
+//
+// One thread at a time may call Next; any may call the rest. Calls in flight need distinct tags.
+class CallQueue {
+ public:
+  explicit CallQueue(Connection connection);
+  CallQueue(const CallQueue&) = delete;
+  CallQueue& operator=(const CallQueue&) = delete;
+  ~CallQueue();  // Cancels the calls that remain, and discards their completions.
+
+  // Each of these leads to exactly one completion. Fail sends nothing.
+  void Start(std::uint64_t tag, const RawCall& call);
+  void Fail(std::uint64_t tag, absl::Status status);
+
+  void Cancel(std::uint64_t tag);  // Ignores a tag that is not in flight.
+  void CancelAll();
+
+  // The next completion, whose reply replaces `body`; nothing if `wait` passes first. A wait of
+  // zero polls, and gRPC rounds any other up to whole milliseconds.
+  std::optional<Completion> Next(Duration wait, std::string& body);
+  Completion Next(std::string& body);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// Makes one call on the calling thread.
+absl::StatusOr<std::string> CallAndWait(const Connection& connection, const RawCall& call);
+
+}  // namespace laneway::client
