@@ -1,0 +1,29 @@
+// IEEE half precision on the host, where C++20 has no type for it.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+namespace laneway {
+
+inline float HalfToFloat(std::uint16_t half) {
+  const std::uint32_t sign = (half & 0x8000U) << 16;
+  const std::uint32_t rest = (half & 0x7FFFU) << 13;
+  if ((half & 0x7C00U) == 0x7C00U) return std::bit_cast<float>(sign | 0x7F800000U | rest);
+  return std::bit_cast<float>(sign | rest) * 0x1p112F;  // The two exponent biases differ by 112.
+}
+
+// The nearest half-precision number, ties to even; infinity beyond the range.
+inline float RoundToHalf(float value) {
+  const float size = std::abs(value);
+  if (size >= 65520) return std::copysign(std::numeric_limits<float>::infinity(), value);
+  // Adding a number 2^13 times as large pushes out the 13 bits that a half lacks.
+  const auto power = std::bit_cast<float>(std::bit_cast<std::uint32_t>(size) & 0x7F800000U);
+  const float shifter = std::max(power, 0x1p-14F) * 0x1p13F;
+  return std::copysign((size + shifter) - shifter, value);
+}
+
+}  // namespace laneway
