@@ -15,5 +15,5 @@ endif()
 
 set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "")
 enable_language(CUDA)
-set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_STANDARD 17)
 find_package(CUDAToolkit REQUIRED)

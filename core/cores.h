@@ -5,6 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "core/clock.h"
+
 namespace laneway {
 
 // The CPUs in the calling thread's affinity mask.
@@ -20,5 +22,9 @@ int UsableCores();
 
 // With fewer cores than this, a polling thread takes the core that its peer needs.
 inline constexpr int kCoresToPoll = 4;
+
+// How long a poller keeps polling after the last message. At 190 messages a second, fewer than one
+// gap in 10,000 is longer.
+inline constexpr Duration kPollingLinger = std::chrono::milliseconds(50);
 
 }  // namespace laneway

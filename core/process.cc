@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -93,6 +94,8 @@ absl::Status ChildProcess::Reap(Duration grace) {
   if (WEXITSTATUS(status) == 0) return absl::OkStatus();
   return absl::UnavailableError(Cat("exited with status ", WEXITSTATUS(status)));
 }
+
+void NameThisThread(const std::string& name) { prctl(PR_SET_NAME, name.c_str()); }
 
 std::filesystem::path ExecutablePath() { return std::filesystem::read_symlink("/proc/self/exe"); }
 

@@ -71,6 +71,9 @@ class ChildProcess {
   pid_t pid_;
 };
 
+// The name that top and profilers show; Linux keeps 15 bytes of it.
+void NameThisThread(const std::string& name);
+
 // The running program.
 std::filesystem::path ExecutablePath();
 

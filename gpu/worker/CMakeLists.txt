@@ -1,0 +1,16 @@
+add_library(laneway_worker STATIC
+  batch_plan.cc cpu_device.cc executor.cc lane_loop.cc model.cc thread_team.cc trace.cc worker.cc)
+target_link_libraries(laneway_worker PUBLIC laneway_core laneway_handler ${CMAKE_DL_LIBS})
+if(LANEWAY_CUDA)
+  target_sources(laneway_worker PRIVATE cuda/cuda_device.cc cuda/cuda_lane.cc cuda/staging.cu)
+  target_compile_definitions(laneway_worker PRIVATE LANEWAY_NVTX)
+  target_link_libraries(laneway_worker PRIVATE laneway_lanes)
+else()
+  target_sources(laneway_worker PRIVATE no_cuda.cc)
+endif()
+
+add_executable(laneway-worker main.cc)
+target_link_libraries(laneway-worker PRIVATE laneway_worker)
+set_target_properties(laneway-worker PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${LANEWAY_PRIVATE_DIR})
+install(TARGETS laneway-worker DESTINATION ${LANEWAY_PRIVATE_DIR})

@@ -1,0 +1,79 @@
+#include "core/channel/batch.h"
+
+#include <cstring>
+
+#include "core/text.h"
+
+namespace laneway {
+
+void WriteBatch(const Slot& slot, std::size_t model, std::span<const Tensors* const> messages) {
+  slot.order.model = static_cast<std::uint32_t>(model);
+  slot.order.messages = static_cast<std::uint32_t>(messages.size());
+  const Tensors& first = *messages.front();
+  std::uint64_t end = 0;
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    TensorPlace& place = slot.order.inputs.at(i);
+    place.SetShape(first[i].shape);
+    place.offset = end = AlignUp(end);
+    for (const Tensors* message : messages) {
+      const TensorData& input = (*message)[i];
+      if (!input.data.empty()) std::memcpy(&slot.inputs[end], input.data.data(), input.data.size());
+      end += input.data.size();
+    }
+    for (const Tensors* message : messages.subspan(1)) place.dims[0] += (*message)[i].shape[0];
+    place.bytes = end - place.offset;
+  }
+}
+
+absl::StatusOr<Tensors> ReadOutputs(const Slot& slot, std::span<const TensorSpec> declared) {
+  if (const absl::StatusCode code = slot.result.code; code != absl::StatusCode::kOk) {
+    const auto& error = slot.result.error;
+    const bool expected =
+        code == absl::StatusCode::kInvalidArgument || code == absl::StatusCode::kResourceExhausted;
+    return absl::Status(expected ? code : absl::StatusCode::kInternal,
+                        OneLine({error.data(), strnlen(error.data(), error.size())}));
+  }
+  Tensors outputs;
+  for (const TensorSpec& spec : declared) {
+    const TensorPlace place = slot.result.outputs.at(outputs.size());  // A copy cannot change.
+    const auto broken = [&](std::string_view cause) {
+      return absl::InternalError(
+          Cat("the handler's output ", Quote(spec.name), " is wrong: ", cause));
+    };
+    if (place.rank > kMaxRank || place.offset > slot.outputs.size() ||
+        place.bytes > slot.outputs.size() - place.offset) {
+      return broken("it lies outside its buffer");
+    }
+    const ShapeView shape = place.shape();
+    if (!ShapeMatches(spec.shape, shape)) {
+      return broken(Cat("its shape is ", FormatShape(shape), ", not ", FormatShape(spec.shape)));
+    }
+    const std::string_view data(reinterpret_cast<const char*>(slot.outputs.data()) + place.offset,
+                                place.bytes);
+    if (const absl::Status sized = CheckTensorData(spec.type, shape, data); !sized.ok()) {
+      return broken(std::string(sized.message()));
+    }
+    outputs.push_back({Shape(shape.begin(), shape.end()), data});
+  }
+  return outputs;
+}
+
+Tensors SliceRows(const Tensors& batch, std::int64_t first, std::int64_t count) {
+  Tensors part = batch;
+  for (TensorData& tensor : part) {
+    const auto rows = static_cast<std::size_t>(tensor.shape[0]);
+    const std::size_t row_bytes = rows == 0 ? 0 : tensor.data.size() / rows;
+    tensor.data = tensor.data.substr(static_cast<std::size_t>(first) * row_bytes,
+                                     static_cast<std::size_t>(count) * row_bytes);
+    tensor.shape[0] = count;
+  }
+  return part;
+}
+
+std::uint64_t TotalBytes(const Tensors& tensors) {
+  std::uint64_t bytes = 0;
+  for (const TensorData& tensor : tensors) bytes += tensor.data.size();
+  return bytes;
+}
+
+}  // namespace laneway

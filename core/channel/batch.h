@@ -1,0 +1,36 @@
+// The front end's side of a slot: joining messages into it, and reading what the worker left.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+#include <absl/status/statusor.h>
+
+#include <span>
+#include <string_view>
+
+#include "core/channel/channel.h"
+#include "core/tensor.h"
+
+namespace laneway {
+
+// Someone else's bytes, and their shape.
+struct TensorData {
+  Shape shape;
+  std::string_view data;
+};
+
+// One message's inputs or outputs, in the order declared.
+using Tensors = absl::InlinedVector<TensorData, 2>;
+
+// Joins the messages' rows. They must be valid for the model, fit the slot together, and differ in
+// no dimension but the first.
+void WriteBatch(const Slot& slot, std::size_t model, std::span<const Tensors* const> messages);
+
+// The worker's error, or views of its outputs, checked against `declared` and the slot's bounds.
+absl::StatusOr<Tensors> ReadOutputs(const Slot& slot, std::span<const TensorSpec> declared);
+
+// Some rows of each tensor, all of which must have them.
+Tensors SliceRows(const Tensors& batch, std::int64_t first, std::int64_t count);
+
+std::uint64_t TotalBytes(const Tensors& tensors);
+
+}  // namespace laneway

@@ -1,0 +1,77 @@
+#include "core/channel/channel.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/status.h"
+
+namespace laneway {
+namespace {
+
+// The memory holds the header, every lane's mailbox, and then every lane's areas.
+
+constexpr std::uint64_t kLargestPage = std::uint64_t{64} << 10U;
+constexpr std::uint64_t kAreasPerLane = std::uint64_t{2} * kSlotsPerLane;
+
+std::uint64_t MailboxBytes(std::size_t lanes) {
+  return AlignUp(sizeof(ChannelHeader) + (lanes * sizeof(LaneMailbox)), kLargestPage);
+}
+
+std::uint64_t AreaBytes(std::uint64_t slot_bytes) {
+  return AlignUp(slot_bytes + (kMaxTensors * kTensorAlignment), kLargestPage);
+}
+
+std::uint64_t ChannelBytes(std::size_t lanes, std::uint64_t slot_bytes) {
+  return MailboxBytes(lanes) + (lanes * kAreasPerLane * AreaBytes(slot_bytes));
+}
+
+}  // namespace
+
+absl::StatusOr<Channel> Channel::Create(std::size_t lanes, std::uint64_t slot_bytes) {
+  Fd fd(memfd_create("laneway-channel", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  // Sealed, so that a broken worker cannot shrink it and make the front end's reads fault.
+  if (!fd.valid() ||
+      ftruncate(fd.get(), static_cast<off_t>(ChannelBytes(lanes, slot_bytes))) != 0 ||
+      fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    return SystemError("cannot make the worker's shared memory");
+  }
+  return Attach(std::move(fd), lanes, slot_bytes);
+}
+
+absl::StatusOr<Channel> Channel::Attach(Fd fd, std::size_t lanes, std::uint64_t slot_bytes) {
+  LANEWAY_ASSIGN_OR_RETURN(MappedFile memory, MappedFile::Share(fd.get()));
+  if (memory.bytes().size() != ChannelBytes(lanes, slot_bytes)) {
+    return absl::FailedPreconditionError("the worker and the server come from different builds");
+  }
+  return Channel(std::move(fd), std::move(memory), lanes, slot_bytes);
+}
+
+ChannelHeader& Channel::header() const {
+  return *reinterpret_cast<ChannelHeader*>(memory_.bytes().data());
+}
+
+LaneMailbox& Channel::mailbox(std::size_t lane) const {
+  return reinterpret_cast<LaneMailbox*>(memory_.bytes().data() + sizeof(ChannelHeader))[lane];
+}
+
+std::span<std::byte> Channel::areas(std::size_t lane) const {
+  const std::uint64_t bytes = kAreasPerLane * AreaBytes(slot_bytes_);
+  return memory_.bytes().subspan(MailboxBytes(lanes_) + (lane * bytes), bytes);
+}
+
+Slot Channel::slot(std::size_t lane, std::uint32_t index) const {
+  const std::uint64_t bytes = AreaBytes(slot_bytes_);
+  const std::span<std::byte> pair = areas(lane).subspan(2 * bytes * index, 2 * bytes);
+  return {mailbox(lane).orders.at(index), mailbox(lane).results.at(index), pair.first(bytes),
+          pair.last(bytes)};
+}
+
+void Channel::ShedPages() const {
+  const std::uint64_t bytes = AreaBytes(slot_bytes_);
+  for (std::uint64_t at = MailboxBytes(lanes_); at < memory_.bytes().size(); at += bytes) {
+    madvise(&memory_.bytes()[at] + kLargestPage, bytes - kLargestPage, MADV_DONTNEED);
+  }
+}
+
+}  // namespace laneway

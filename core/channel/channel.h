@@ -1,0 +1,132 @@
+// The memory that the front end shares with a worker.
+//
+// Each lane has a few slots. The front end fills a free one and pushes its number on `submitted`;
+// the worker runs it, and pushes the number on `completed`. In between, only the worker touches it.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "core/channel/doorbell.h"
+#include "core/mapped_file.h"
+#include "core/process.h"
+#include "core/tensor.h"
+
+namespace laneway {
+
+// One batch computes while the next uploads. More would only put work beyond cancellation's reach.
+inline constexpr std::uint32_t kSlotsPerLane = 2;
+inline constexpr std::uint64_t kTensorAlignment = 256;
+
+constexpr std::uint64_t AlignUp(std::uint64_t bytes, std::uint64_t alignment = kTensorAlignment) {
+  return (bytes + alignment - 1) / alignment * alignment;
+}
+
+// Where a tensor lies in a slot's input or output area.
+struct TensorPlace {
+  [[nodiscard]] ShapeView shape() const { return {dims.data(), rank}; }
+  void SetShape(ShapeView shape) {
+    rank = shape.size();
+    std::copy(shape.begin(), shape.end(), dims.begin());
+  }
+
+  std::uint64_t offset;
+  std::uint64_t bytes;
+  std::uint64_t rank;
+  std::array<std::int64_t, kMaxRank> dims;
+};
+
+// Inputs lie in the order declared, each at the next aligned offset.
+struct alignas(64) BatchOrder {
+  std::uint32_t model;
+  std::uint32_t messages;
+  std::array<TensorPlace, kMaxTensors> inputs;
+};
+
+struct alignas(64) BatchResult {
+  absl::StatusCode code;
+  TimePoint started;  // When the device was free to begin it.
+  Duration compute;
+  std::array<TensorPlace, kMaxTensors> outputs;
+  std::array<char, 1024> error;
+};
+
+// Slot numbers from one writer to one reader. It cannot overflow, since it holds every slot.
+class alignas(64) SlotRing {
+ public:
+  void Push(std::uint32_t slot) {
+    const std::uint32_t at = written_.load(std::memory_order_relaxed);
+    entries_.at(at % kSlotsPerLane).store(slot, std::memory_order_relaxed);
+    written_.store(at + 1);
+  }
+
+  // A reader keeps its own cursor, which starts here.
+  [[nodiscard]] std::uint32_t written() const { return written_.load(); }
+
+  std::optional<std::uint32_t> Pop(std::uint32_t& cursor) const {
+    if (cursor == written()) return std::nullopt;
+    return entries_.at(cursor++ % kSlotsPerLane).load(std::memory_order_relaxed);
+  }
+
+ private:
+  std::atomic<std::uint32_t> written_;
+  std::array<std::atomic<std::uint32_t>, kSlotsPerLane> entries_;
+};
+
+struct LaneMailbox {
+  SlotRing submitted;
+  SlotRing completed;
+  Doorbell bell;  // Wakes the worker's thread for this lane.
+  std::array<BatchOrder, kSlotsPerLane> orders;
+  std::array<BatchResult, kSlotsPerLane> results;
+};
+
+struct ChannelHeader {
+  Doorbell bell;  // Wakes the front end.
+  std::atomic<std::uint64_t> device_memory_used;
+};
+
+// A view of one slot.
+struct Slot {
+  BatchOrder& order;
+  BatchResult& result;
+  std::span<std::byte> inputs;
+  std::span<std::byte> outputs;
+};
+
+class Channel {
+ public:
+  // Each slot holds tensors of `slot_bytes` in all, each way. Pages cost memory once touched.
+  static absl::StatusOr<Channel> Create(std::size_t lanes, std::uint64_t slot_bytes);
+  // Maps the channel that the other side created with the same arguments.
+  static absl::StatusOr<Channel> Attach(Fd fd, std::size_t lanes, std::uint64_t slot_bytes);
+
+  [[nodiscard]] int fd() const { return fd_.get(); }
+  [[nodiscard]] std::uint64_t slot_bytes() const { return slot_bytes_; }
+  [[nodiscard]] ChannelHeader& header() const;
+  [[nodiscard]] LaneMailbox& mailbox(std::size_t lane) const;
+  [[nodiscard]] Slot slot(std::size_t lane, std::uint32_t index) const;
+  // The input and output areas of all of a lane's slots, page-aligned, for pinning.
+  [[nodiscard]] std::span<std::byte> areas(std::size_t lane) const;
+
+  // Takes all but the start of each area out of this process's resident set. Contents stay, and
+  // are mapped again on the next touch. Any thread may call it at any time.
+  void ShedPages() const;
+
+ private:
+  Channel(Fd fd, MappedFile memory, std::size_t lanes, std::uint64_t slot_bytes)
+      : fd_(std::move(fd)), memory_(std::move(memory)), lanes_(lanes), slot_bytes_(slot_bytes) {}
+
+  Fd fd_;
+  MappedFile memory_;
+  std::size_t lanes_;
+  std::uint64_t slot_bytes_;
+};
+
+}  // namespace laneway

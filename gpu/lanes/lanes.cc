@@ -1,0 +1,198 @@
+#include "laneway/lanes.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "gpu/lanes/driver.h"
+#include "gpu/lanes/green.h"
+#include "gpu/lanes/partition.h"
+
+namespace laneway {
+namespace {
+
+using SharedStream = std::shared_ptr<CUstream_st>;
+
+SharedStream AdoptStream(cudaStream_t stream) {
+  return {stream, [](cudaStream_t done) {
+            (void)cudaStreamSynchronize(done);
+            (void)cudaStreamDestroy(done);
+          }};
+}
+
+}  // namespace
+
+struct Lane::State {
+  std::string name;
+  int sms = 0;
+  int grid_limit = 0;
+  int priority = 0;
+  CUcontext context = nullptr;
+  std::unique_ptr<GreenContext> fence;  // Outlives the streams below.
+  SharedStream only_stream;             // Under Isolation::kNone.
+
+  std::recursive_mutex mutex;
+  std::vector<SharedStream> streams;
+  std::map<std::thread::id, cudaStream_t> by_thread;
+};
+
+Lane::Scope::Scope(const Lane& lane) {
+  Require(LANEWAY_DRIVER(cuCtxPushCurrent, lane.state_->context), "cannot enter a lane's context");
+}
+
+Lane::Scope::~Scope() {
+  CUcontext left = nullptr;
+  LANEWAY_DRIVER(cuCtxPopCurrent, &left);
+}
+
+Lane::Lane(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Lane::Lane(Lane&& other) noexcept = default;
+Lane::~Lane() = default;
+
+const std::string& Lane::name() const { return state_->name; }
+int Lane::sms() const { return state_->sms; }
+int Lane::grid_limit() const { return state_->grid_limit; }
+int Lane::stream_priority() const { return state_->priority; }
+
+cudaStream_t Lane::stream() {
+  const std::lock_guard lock(state_->mutex);
+  cudaStream_t& mine = state_->by_thread[std::this_thread::get_id()];
+  if (mine == nullptr) mine = NewStream();
+  return mine;
+}
+
+cudaStream_t Lane::NewStream() {
+  if (state_->only_stream) return state_->only_stream.get();
+  const std::lock_guard lock(state_->mutex);
+  cudaStream_t stream = nullptr;
+  if (state_->fence) {
+    stream = state_->fence->NewStream(state_->priority);
+  } else {
+    const Scope scope(*this);  // The calling thread may be on another device.
+    Require(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, state_->priority),
+            "cannot make a stream");
+  }
+  return state_->streams.emplace_back(AdoptStream(stream)).get();
+}
+
+namespace {
+
+// Makes `device` current, and returns its count of SMs.
+int SelectDevice(int device) {
+  if (const auto reason = WhyNoCuda()) throw LanesError(*reason);
+  int count = 0;
+  Require(cudaGetDeviceCount(&count), "cannot count the GPUs");
+  if (device < 0 || device >= count) {
+    throw LanesError("there is no GPU " + std::to_string(device) + "; this machine shows " +
+                     std::to_string(count) + ", numbered from 0");
+  }
+  Require(cudaSetDevice(device), "cannot use the GPU");
+  int sms = 0;
+  Require(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, device), "cannot count SMs");
+  return sms;
+}
+
+std::vector<int> CheckedCaps(const std::vector<LaneOptions>& lanes, int total) {
+  if (lanes.empty()) throw LanesError("there must be at least one lane");
+  std::vector<std::optional<Share>> shares;
+  for (const LaneOptions& lane : lanes) {
+    if (const auto reason = lane.share ? WhyShareIsImpossible(*lane.share, total) : std::nullopt) {
+      throw LanesError(*reason, shares.size());
+    }
+    shares.push_back(lane.share);
+  }
+  return LaneCaps(shares, total);
+}
+
+// Null for a lane that may use the whole device.
+std::vector<std::unique_ptr<GreenContext>> MakeFences(const LanesOptions& options,
+                                                      std::vector<int> caps) {
+  const std::unique_ptr<SmSplit> split = SmSplit::Make(options.device);
+  const SmLayout layout = split->layout();
+  for (std::size_t i = 0; i < caps.size(); ++i) {
+    if (caps[i] >= layout.group_sms) continue;
+    if (options.lanes[i].share) {
+      throw LanesError("the share is " + std::to_string(caps[i]) +
+                           " SMs, and this card's smallest fence is " +
+                           std::to_string(layout.group_sms),
+                       i);
+    }
+    caps[i] = layout.group_sms;
+  }
+  std::vector<std::unique_ptr<GreenContext>> fences;
+  for (const Fence& fence : PlaceFences(caps, layout)) {
+    fences.push_back(fence.sms < layout.total() ? split->Enclose(fence) : nullptr);
+  }
+  return fences;
+}
+
+// The last lane is lowest. Lanes beyond the hardware's levels share the one above it.
+int PriorityOf(std::size_t lane, std::size_t lanes) {
+  int least = 0;
+  int greatest = 0;
+  Require(cudaDeviceGetStreamPriorityRange(&least, &greatest), "cannot read stream priorities");
+  if (lane + 1 == lanes) return least;
+  return std::max(greatest, std::min(greatest + static_cast<int>(lane), least - 1));
+}
+
+}  // namespace
+
+Lanes::Lanes(const LanesOptions& options)
+    : isolation_(options.isolation), device_sms_(SelectDevice(options.device)) {
+  const std::vector<int> caps = CheckedCaps(options.lanes, device_sms_);
+  std::vector<std::unique_ptr<GreenContext>> fences(caps.size());
+  if (isolation_ == Isolation::kFence) fences = MakeFences(options, caps);
+  if (isolation_ == Isolation::kAuto) {
+    try {
+      fences = MakeFences(options, caps);
+      isolation_ = Isolation::kFence;
+      notes_.emplace_back("isolation auto chose fence, since the driver has green contexts");
+    } catch (const LanesError& error) {
+      isolation_ = Isolation::kClamp;
+      notes_.push_back(std::string("isolation auto chose clamp, which binds only kernels that obey "
+                                   "it, since fence is not possible: ") +
+                       error.what());
+    }
+  }
+  const bool confines = isolation_ == Isolation::kClamp || isolation_ == Isolation::kFence;
+  SharedStream only_stream;
+  if (isolation_ == Isolation::kNone) {
+    cudaStream_t stream = nullptr;
+    Require(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cannot make a stream");
+    only_stream = AdoptStream(stream);
+  }
+
+  for (std::size_t i = 0; i < caps.size(); ++i) {
+    auto state = std::make_unique<Lane::State>();
+    state->name = options.lanes[i].name;
+    state->only_stream = only_stream;
+    state->fence = std::move(fences[i]);
+    state->sms = confines ? caps[i] : device_sms_;
+    if (confines || isolation_ == Isolation::kPriority)
+      state->priority = PriorityOf(i, caps.size());
+    if (isolation_ == Isolation::kClamp && caps[i] < device_sms_) state->grid_limit = caps[i];
+    if (state->fence) {
+      state->context = state->fence->context();
+      state->sms = state->fence->sms();
+    } else {
+      Require(LANEWAY_DRIVER(cuCtxGetCurrent, &state->context), "cannot find the CUDA context");
+    }
+    if (options.lanes[i].share && state->sms != caps[i]) {
+      notes_.push_back("lane " + state->name + " asked for " + std::to_string(caps[i]) +
+                       " SMs and has " + std::to_string(state->sms) +
+                       (confines ? ", the nearest that the hardware fences"
+                                 : ": only clamp and fence set a cap"));
+    }
+    lanes_.emplace_back(std::move(state));
+  }
+}
+
+Lane& Lanes::operator[](const std::string& name) {
+  for (Lane& lane : lanes_) {
+    if (lane.name() == name) return lane;
+  }
+  throw LanesError("there is no lane named '" + name + "'");
+}
+
+}  // namespace laneway

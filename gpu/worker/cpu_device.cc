@@ -1,0 +1,167 @@
+// The cpu device. Cores stand for SMs, and each isolation mode has its nearest likeness:
+// none takes turns, streams is plain threads, priority puts later lanes on idle-priority threads,
+// clamp also gives them fewer threads, and fence also binds those to their cores.
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <mutex>
+
+#include "core/cores.h"
+#include "core/status.h"
+#include "core/text.h"
+#include "gpu/worker/device.h"
+#include "gpu/worker/thread_team.h"
+
+namespace laneway {
+namespace {
+
+class CpuLane final : public LaneDevice {
+ public:
+  struct Setting {
+    std::string name;
+    std::size_t index = 0;
+    int threads = 1;
+    bool idle_priority = false;
+    bool bound = false;
+    std::mutex* turn = nullptr;  // Held while computing, if there is one.
+  };
+
+  CpuLane(Setting setting, const Channel& channel)
+      : setting_(std::move(setting)),
+        channel_(channel),
+        lane_{.size = sizeof lane_,
+              .name = setting_.name.c_str(),
+              .device = LANEWAY_CPU,
+              .sms = setting_.threads,
+              .allocate =
+                  [](const LanewayLane*, std::size_t bytes) {
+                    void* memory = nullptr;
+                    return posix_memalign(&memory, kTensorAlignment, bytes) == 0 ? memory : nullptr;
+                  },
+              .deallocate = [](const LanewayLane*, void* memory) { std::free(memory); },
+              .parallel_for =
+                  [](const LanewayLane* lane, std::int64_t count, ThreadTeam::Task task,
+                     void* argument) {
+                    static_cast<ThreadTeam*>(lane->owner)->Run(count, task, argument);
+                  },
+              .owner = &team_} {}
+
+  [[nodiscard]] const LanewayLane& lane() const override { return lane_; }
+  void Occupy(const std::function<void()>& body) override { body(); }
+
+  absl::Status BeginServing() override {
+    const sched_param none{};
+    if (setting_.idle_priority && sched_setscheduler(0, SCHED_IDLE, &none) != 0) {
+      return SystemError("cannot give the lane's threads idle priority");
+    }
+    if (setting_.bound) {
+      const std::vector<int> cpus = AllowedCpus();
+      cpu_set_t mask;
+      CPU_ZERO(&mask);
+      for (const int cpu : std::span(cpus).last(static_cast<std::size_t>(setting_.threads))) {
+        CPU_SET(cpu, &mask);
+      }
+      if (sched_setaffinity(0, sizeof mask, &mask) != 0) {
+        return SystemError("cannot bind the lane's threads to their cores");
+      }
+    }
+    team_.AddHelpers(setting_.threads - 1);
+    return absl::OkStatus();
+  }
+
+  LanewayExtent* actual(std::uint32_t slot) override { return actual_.at(slot).data(); }
+
+  absl::StatusOr<std::unique_ptr<Graph>> Capture(const Job& /*job*/) override {
+    return absl::UnimplementedError("the cpu device has no graphs");
+  }
+
+  absl::Status Launch(const Job& job, const Graph* /*graph*/) override {
+    const Slot slot = channel_.slot(setting_.index, job.slot);
+    const BatchView view(job.instance.model(), job.plan,
+                         {slot.inputs.data(), slot.outputs.data(), actual(job.slot)});
+    std::unique_lock<std::mutex> turn;
+    if (setting_.turn != nullptr) turn = std::unique_lock(*setting_.turn);
+    const TimePoint start = Clock::now();
+    absl::Status verdict = job.instance.Enqueue(view.get());
+    compute_.at(job.slot) = Clock::now() - start;
+    return verdict;
+  }
+
+  absl::StatusOr<std::optional<Duration>> Poll(std::uint32_t slot) override {
+    return std::optional(compute_.at(slot));
+  }
+
+ private:
+  Setting setting_;
+  const Channel& channel_;
+  ThreadTeam team_;
+  LanewayLane lane_;
+  std::array<std::array<LanewayExtent, kMaxTensors>, kSlotsPerLane> actual_{};
+  std::array<Duration, kSlotsPerLane> compute_{};
+};
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(const WorkerSetup& setup, const Channel& channel) {
+    const int cores = UsableCores();
+    const Isolation mode =
+        setup.isolation == Isolation::kAuto ? Isolation::kFence : setup.isolation;
+    report_ = {.kind = DeviceKind::kCpu,
+               .name = "CPU",
+               .sms = cores,
+               .memory = Pages(sysconf(_SC_PHYS_PAGES)),
+               .isolation = mode};
+    const bool confines = mode == Isolation::kClamp || mode == Isolation::kFence;
+    for (const LaneSetup& lane : setup.lanes) {
+      const bool first = lanes_.empty();
+      // A share meant for a GPU is no error here, so that one file serves on both devices.
+      const int most = first ? cores : std::max(1, cores - 1);
+      const int cap = lane.share ? std::clamp(lane.share->SmsOf(cores), 1, most) : most;
+      const int threads = confines ? cap : cores;
+      if (lane.share && threads != lane.share->SmsOf(cores)) {
+        report_.notes.push_back(
+            Cat("lane ", lane.name, " has ", threads, " of ", cores, " cores",
+                confines ? ", the nearest to its gpu_share" : ": only clamp and fence set a cap"));
+      }
+      lanes_.push_back(std::make_unique<CpuLane>(
+          CpuLane::Setting{.name = lane.name,
+                           .index = lanes_.size(),
+                           .threads = threads,
+                           .idle_priority = !first && (confines || mode == Isolation::kPriority),
+                           .bound = mode == Isolation::kFence && threads < cores,
+                           .turn = mode == Isolation::kNone ? &turn_ : nullptr},
+          channel));
+    }
+  }
+
+  [[nodiscard]] const DeviceReport& report() const override { return report_; }
+  LaneDevice& lane(std::size_t index) override { return *lanes_.at(index); }
+
+  [[nodiscard]] std::uint64_t MemoryUsed() const override {
+    std::int64_t mapped = 0;
+    std::int64_t resident = 0;
+    std::ifstream("/proc/self/statm") >> mapped >> resident;
+    return Pages(resident);
+  }
+
+ private:
+  static std::uint64_t Pages(std::int64_t count) {
+    return static_cast<std::uint64_t>(count * sysconf(_SC_PAGESIZE));
+  }
+
+  DeviceReport report_;
+  std::mutex turn_;
+  std::vector<std::unique_ptr<CpuLane>> lanes_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Device>> OpenCpuDevice(const WorkerSetup& setup,
+                                                      const Channel& channel) {
+  return std::make_unique<CpuDevice>(setup, channel);
+}
+
+}  // namespace laneway

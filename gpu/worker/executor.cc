@@ -1,0 +1,173 @@
+#include "gpu/worker/executor.h"
+
+#include <algorithm>
+#include <cstring>
+#include <thread>
+
+#include "core/status.h"
+#include "core/text.h"
+
+namespace laneway {
+namespace {
+
+// Why no graph can stand for every message of some size; empty when one can.
+std::string WhyNotCapturable(const Model& model) {
+  if (!model.capturable()) return "its handler does not declare it capturable";
+  for (const TensorSpec& input : model.declared().inputs) {
+    const std::size_t padded_axes = model.declared().rows_independent ? 1 : 0;
+    if (input.type == DataType::kBytes ||
+        std::ranges::count(ShapeView(input.shape).subspan(padded_axes), kAnySize) != 0) {
+      return Cat("input ", Quote(input.name), " varies in size, and cannot be padded");
+    }
+  }
+  return "";
+}
+
+// Powers of two, so that padding at most doubles the work. Without graphs, the ends will do.
+std::vector<std::int64_t> BucketRows(const Model& model, bool graphs) {
+  const std::int64_t most = model.declared().rows_independent ? model.spec().max_batch : 1;
+  std::vector<std::int64_t> rows;
+  for (std::int64_t size = 1; size < most; size = graphs ? size * 2 : most) rows.push_back(size);
+  rows.push_back(most);
+  return rows;
+}
+
+}  // namespace
+
+absl::StatusOr<Executor::Prepared> Executor::Add(const Model& model) {
+  Loaded& loaded = models_.emplace_back();
+  LANEWAY_ASSIGN_OR_RETURN(loaded.instance, ModelInstance::Make(model, device_.lane()));
+  const bool on_gpu = device_.lane().device == LANEWAY_CUDA;
+  Prepared prepared{.eager_reason = on_gpu ? WhyNotCapturable(model) : ""};
+  for (const std::int64_t rows : BucketRows(model, on_gpu && prepared.eager_reason.empty())) {
+    absl::StatusOr<Places> inputs = SampleInputs(model, rows, channel_.slot_bytes());
+    absl::StatusOr<BatchPlan> plan =
+        inputs.ok() ? PlanBatch(*loaded.instance, *std::move(inputs), channel_.slot_bytes())
+                    : inputs.status();
+    if (plan.ok()) {
+      LANEWAY_RETURN_IF_ERROR(PrepareBucket(loaded, *std::move(plan), prepared));
+    } else if (rows == 1) {
+      prepared.warm_up.Update(plan.status());
+    }
+    if (!on_gpu) break;  // Nothing there loads lazily by shape.
+  }
+  prepared.graphs = static_cast<int>(loaded.buckets.size());
+  if (on_gpu && loaded.buckets.empty() && prepared.eager_reason.empty()) {
+    prepared.eager_reason = "its warm-up failed";
+  }
+  return prepared;
+}
+
+absl::Status Executor::PrepareBucket(Loaded& loaded, BatchPlan plan, Prepared& prepared) {
+  Bucket bucket{.plan = std::move(plan)};
+  // Eagerly first: libraries set themselves up on first use, which capture forbids.
+  absl::Status verdict;
+  LANEWAY_RETURN_IF_ERROR(RunZeros({0, *loaded.instance, bucket.plan}, nullptr, verdict));
+  prepared.warm_up.Update(verdict);
+  if (!verdict.ok() || device_.lane().device != LANEWAY_CUDA || !prepared.eager_reason.empty()) {
+    return absl::OkStatus();
+  }
+  for (std::uint32_t slot = 0; slot < kSlotsPerLane; ++slot) {
+    const Job job{slot, *loaded.instance, bucket.plan};
+    absl::StatusOr<std::unique_ptr<Graph>> graph = device_.Capture(job);
+    if (!graph.ok()) {
+      prepared.eager_reason = OneLine(Cat("capture failed: ", graph.status().message()));
+      loaded.buckets.clear();
+      return absl::OkStatus();
+    }
+    bucket.graphs.at(slot) = *std::move(graph);
+    LANEWAY_RETURN_IF_ERROR(RunZeros(job, bucket.graphs.at(slot).get(), verdict));
+  }
+  loaded.buckets.push_back(std::move(bucket));
+  return absl::OkStatus();
+}
+
+absl::Status Executor::RunZeros(const Job& job, const Graph* graph, absl::Status& verdict) {
+  std::memset(channel_.slot(lane_, job.slot).inputs.data(), 0, EndOf(job.plan.inputs));
+  verdict = Launch(job, graph);
+  for (;; std::this_thread::yield()) {
+    LANEWAY_ASSIGN_OR_RETURN(const std::optional<Duration> done, device_.Poll(job.slot));
+    if (done) return absl::OkStatus();
+  }
+}
+
+absl::Status Executor::Launch(const Job& job, const Graph* graph) {
+  LanewayExtent* actual = device_.actual(job.slot);
+  for (const TensorPlace& bound : job.plan.outputs) {
+    *actual++ = {HandlerShape(bound.shape()), bound.bytes};
+  }
+  return device_.Launch(job, graph);
+}
+
+void Executor::Start(std::uint32_t slot) {
+  const Slot memory = channel_.slot(lane_, slot);
+  const Loaded& loaded = models_.at(memory.order.model);
+  Running& running = running_.at(slot);
+  running.model = &loaded.instance->model();
+  running.launched = Clock::now();
+  running.ran = nullptr;
+  const auto inputs = std::span(memory.order.inputs).first(running.model->declared().inputs.size());
+  absl::StatusOr<BatchPlan> plan =
+      PlanBatch(*loaded.instance, Places(inputs.begin(), inputs.end()), channel_.slot_bytes());
+  running.verdict = plan.status();
+  if (!plan.ok()) return;
+  running.plan = *std::move(plan);
+  running.ran = &running.plan;
+
+  const Graph* graph = nullptr;
+  const auto bucket = std::ranges::find_if(
+      loaded.buckets, [&](const Bucket& each) { return FitsWithin(inputs, each.plan.inputs); });
+  if (bucket != loaded.buckets.end()) {
+    PadTensors(memory.inputs.data(), running.plan.inputs, bucket->plan.inputs);
+    running.ran = &bucket->plan;
+    graph = bucket->graphs.at(slot).get();
+  }
+  running.verdict = Launch({slot, *loaded.instance, *running.ran}, graph);
+}
+
+absl::StatusOr<bool> Executor::TryFinish(std::uint32_t slot) {
+  Running& running = running_.at(slot);
+  std::optional<Duration> compute = Duration::zero();
+  if (running.ran != nullptr) {
+    LANEWAY_ASSIGN_OR_RETURN(compute, device_.Poll(slot));
+    if (!compute) return false;
+  }
+  if (running.verdict.ok()) running.verdict = Collect(slot, running);
+  BatchResult& result = channel_.slot(lane_, slot).result;
+  result.code = running.verdict.code();
+  result.started = std::max(running.launched, last_finish_);
+  result.compute = *compute;
+  last_finish_ = Clock::now();
+  if (!running.verdict.ok()) {
+    result.error.at(running.verdict.message().copy(result.error.data(), result.error.size() - 1)) =
+        0;
+  }
+  return true;
+}
+
+// Takes the extents that the handler reported, less any padding.
+absl::Status Executor::Collect(std::uint32_t slot, const Running& running) {
+  const Slot memory = channel_.slot(lane_, slot);
+  const std::vector<TensorSpec>& specs = running.model->declared().outputs;
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    const TensorPlace& bound = running.ran->outputs[i];
+    const LanewayExtent actual = device_.actual(slot)[i];
+    TensorPlace& place = memory.result.outputs.at(i) = bound;
+    std::copy_n(actual.shape.dims, bound.rank, place.dims.begin());
+    const absl::StatusOr<std::uint64_t> bytes = ByteSize(specs[i].type, place.shape());
+    place.bytes = specs[i].type == DataType::kBytes ? actual.bytes : bytes.value_or(0);
+    if (!bytes.ok() || place.bytes > bound.bytes || !FitsWithin({&place, 1}, {&bound, 1})) {
+      return absl::InternalError(Cat("the handler gave output ", Quote(specs[i].name),
+                                     " the shape ", FormatShape(place.shape()), " and ",
+                                     place.bytes, " bytes, beyond its bounds, ",
+                                     FormatShape(bound.shape()), " and ", bound.bytes));
+    }
+    Shape unpadded(place.rank);
+    std::ranges::transform(place.shape(), running.plan.outputs[i].shape(), unpadded.begin(),
+                           std::ranges::min);
+    CropTensor(memory.outputs.data(), place, unpadded);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace laneway

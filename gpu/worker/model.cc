@@ -1,0 +1,198 @@
+#include "gpu/worker/model.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <exception>
+
+#include "core/status.h"
+#include "core/text.h"
+
+namespace laneway {
+namespace {
+
+static_assert(LANEWAY_MAX_RANK == kMaxRank && LANEWAY_MAX_TENSORS == kMaxTensors);
+static_assert(LANEWAY_BOOL == static_cast<int>(DataType::kBool) &&
+              LANEWAY_BF16 == static_cast<int>(DataType::kBf16));
+
+// Makes one call into a handler. The interface forbids exceptions, but one that escapes a handler
+// written in C++ against the plain header should still cost only its message.
+template <typename Function, typename... Arguments>
+absl::Status CallHandler(Function* function, Arguments... arguments) {
+  LanewayError error;
+  error.text[0] = '\0';
+  LanewayStatus status = LANEWAY_FAILED;
+  try {
+    status = function(arguments..., &error);
+  } catch (const std::exception& escaped) {
+    return absl::InternalError(escaped.what());
+  }
+  if (status == LANEWAY_OK) return absl::OkStatus();
+  std::string text(error.text, strnlen(error.text, sizeof error.text));
+  if (text.empty()) text = "the handler failed, and gave no cause";
+  if (status == LANEWAY_INVALID) return absl::InvalidArgumentError(text);
+  if (status == LANEWAY_TOO_LARGE) return absl::ResourceExhaustedError(text);
+  return absl::InternalError(text);
+}
+
+absl::StatusOr<LanewayHandler> OpenHandler(const std::filesystem::path& path) {
+  const std::string name = Quote(path.native());
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the error for each thread.
+  if (library == nullptr) return absl::NotFoundError(Cat("cannot load ", name, ": ", dlerror()));
+  auto* entry = reinterpret_cast<decltype(laneway_handler)*>(dlsym(library, "laneway_handler"));
+  const LanewayHandler* table = entry != nullptr ? entry() : nullptr;
+  if (table == nullptr) {
+    return absl::NotFoundError(Cat(name,
+                                   " is no handler: it exports no laneway_handler() that "
+                                   "returns a table (in C++, use LANEWAY_HANDLER)"));
+  }
+  if (table->major != LANEWAY_HANDLER_MAJOR || table->minor > LANEWAY_HANDLER_MINOR) {
+    return absl::FailedPreconditionError(
+        Cat(name, " was built for handler interface ", table->major, '.', table->minor,
+            ", and this server has ", LANEWAY_HANDLER_MAJOR, '.', LANEWAY_HANDLER_MINOR,
+            ": rebuild it against this server's headers"));
+  }
+  LanewayHandler handler{};  // Calls that are newer than the library stay null.
+  std::memcpy(&handler, table, std::min(table->size, sizeof handler));
+  if (handler.load == nullptr || handler.enqueue == nullptr) {
+    return absl::FailedPreconditionError(
+        Cat(name, " must set size, load and enqueue in its table"));
+  }
+  return handler;
+}
+
+std::vector<LanewayTensorSpec> HandlerSpecs(const std::vector<TensorSpec>& specs) {
+  std::vector<LanewayTensorSpec> converted;
+  converted.reserve(specs.size());
+  for (const TensorSpec& spec : specs) {
+    converted.push_back(
+        {spec.name.c_str(), static_cast<LanewayType>(spec.type), HandlerShape(spec.shape)});
+  }
+  return converted;
+}
+
+// Checks what a handler declared as its inputs or outputs, and that the configuration agrees.
+absl::StatusOr<std::vector<TensorSpec>> DeclaredSpecs(std::string_view kind,
+                                                      std::span<const LanewayTensorSpec> declared,
+                                                      const std::vector<TensorSpec>& configured) {
+  if (declared.empty() || declared.size() > kMaxTensors) {
+    return absl::InvalidArgumentError(Cat("the handler declares ", declared.size(), ' ', kind,
+                                          ", and must declare 1 to ", kMaxTensors));
+  }
+  std::vector<TensorSpec> specs;
+  std::string listing;
+  for (const LanewayTensorSpec& tensor : declared) {
+    const std::string name = tensor.name != nullptr ? tensor.name : "";
+    const bool named = !name.empty() && std::ranges::count(specs, name, &TensorSpec::name) == 0;
+    if (!named || tensor.type < LANEWAY_BOOL || tensor.type > LANEWAY_BF16 ||
+        tensor.shape.rank < 0 || tensor.shape.rank > kMaxRank ||
+        std::ranges::any_of(ViewOf(tensor.shape), [](auto size) { return size < kAnySize; })) {
+      return absl::InvalidArgumentError(Cat("among the handler's ", kind, ", ", Quote(name),
+                                            " needs a name of its own, a known type and a shape"));
+    }
+    const ShapeView shape = ViewOf(tensor.shape);
+    specs.push_back({name, static_cast<DataType>(tensor.type), {shape.begin(), shape.end()}});
+    listing += Cat(listing.empty() ? "" : ", ", Quote(name), ' ', DataTypeName(specs.back().type),
+                   ' ', FormatShape(shape));
+  }
+  if (!configured.empty() && configured != specs) {
+    return absl::InvalidArgumentError(Cat(kind, ": the handler's own are ", listing));
+  }
+  return specs;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Model>> Model::Load(const ModelSpec& spec,
+                                                   const DeviceReport& device,
+                                                   const std::filesystem::path& builtin_dir) {
+  const bool builtin = !std::filesystem::path(spec.handler).is_absolute();
+  const absl::StatusOr<LanewayHandler> handler =
+      OpenHandler(builtin ? builtin_dir / Cat("lib", spec.handler, ".so")
+                          : std::filesystem::path(spec.handler));
+  LANEWAY_RETURN_IF_ERROR(WithContext(handler.status(), "handler"));
+
+  std::vector<LanewayOption> options;
+  options.reserve(spec.options.size());
+  for (const auto& [key, value] : spec.options) options.push_back({key.c_str(), value.c_str()});
+  const std::vector<LanewayTensorSpec> inputs = HandlerSpecs(spec.inputs);
+  const std::vector<LanewayTensorSpec> outputs = HandlerSpecs(spec.outputs);
+  const LanewayLoadArgs args{
+      .size = sizeof args,
+      .name = spec.name.c_str(),
+      .file = spec.file.c_str(),
+      .options = options.data(),
+      .option_count = options.size(),
+      .inputs = inputs.data(),
+      .input_count = inputs.size(),
+      .outputs = outputs.data(),
+      .output_count = outputs.size(),
+      .max_batch = spec.max_batch,
+      .device = device.kind == DeviceKind::kCuda ? LANEWAY_CUDA : LANEWAY_CPU,
+      .device_index = device.index,
+      .device_memory = device.memory,
+  };
+  LanewayModelInfo info{.size = sizeof info};
+  void* handle = nullptr;
+  LANEWAY_RETURN_IF_ERROR(CallHandler(handler->load, &args, &info, &handle));
+  std::unique_ptr<Model> model(new Model(spec, *handler, handle));
+  LANEWAY_RETURN_IF_ERROR(model->Declare(info));
+  return model;
+}
+
+absl::Status Model::Declare(const LanewayModelInfo& info) {
+  LANEWAY_ASSIGN_OR_RETURN(declared_.inputs,
+                           DeclaredSpecs("inputs", {info.inputs, info.input_count}, spec_.inputs));
+  LANEWAY_ASSIGN_OR_RETURN(
+      declared_.outputs,
+      DeclaredSpecs("outputs", {info.outputs, info.output_count}, spec_.outputs));
+  // Rows can be joined and parted only if their count is free and each has the same size.
+  const auto has_rows = [](const TensorSpec& tensor) {
+    return !tensor.shape.empty() && tensor.shape[0] == kAnySize && tensor.type != DataType::kBytes;
+  };
+  declared_.rows_independent = info.rows_independent != 0 &&
+                               std::ranges::all_of(declared_.inputs, has_rows) &&
+                               std::ranges::all_of(declared_.outputs, has_rows);
+  if (info.description != nullptr) declared_.description = OneLine(info.description);
+  capturable_ = info.capturable != 0;
+  return absl::OkStatus();
+}
+
+Model::~Model() {
+  if (handler_.unload != nullptr) handler_.unload(handle_);
+}
+
+absl::StatusOr<std::unique_ptr<ModelInstance>> ModelInstance::Make(const Model& model,
+                                                                   const LanewayLane& lane) {
+  void* handle = model.handle_;
+  if (model.handler_.instantiate != nullptr) {
+    LANEWAY_RETURN_IF_ERROR(CallHandler(model.handler_.instantiate, model.handle_, &lane, &handle));
+  }
+  return std::unique_ptr<ModelInstance>(new ModelInstance(model, lane, handle));
+}
+
+ModelInstance::~ModelInstance() {
+  const LanewayHandler& handler = model_.handler_;
+  if (handler.instantiate != nullptr && handler.release != nullptr) handler.release(handle_);
+}
+
+absl::Status ModelInstance::Bounds(const LanewayBatch& batch) const {
+  if (model_.handler_.bounds == nullptr) return absl::OkStatus();
+  return CallHandler(model_.handler_.bounds, handle_, &batch);
+}
+
+absl::Status ModelInstance::Enqueue(const LanewayBatch& batch) const {
+  return CallHandler(model_.handler_.enqueue, handle_, &lane_, &batch);
+}
+
+absl::StatusOr<void*> ModelInstance::Capture(const LanewayBatch& batch) const {
+  void* graph = nullptr;
+  LANEWAY_RETURN_IF_ERROR(CallHandler(model_.handler_.capture, handle_, &lane_, &batch, &graph));
+  if (graph == nullptr) return absl::InternalError("the handler's capture gave no graph");
+  return graph;
+}
+
+}  // namespace laneway

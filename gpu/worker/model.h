@@ -1,0 +1,79 @@
+// A handler's library and its model, behind checked calls.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <memory>
+
+#include "core/channel/messages.h"
+#include "laneway/handler.h"
+
+namespace laneway {
+
+class Model {
+ public:
+  // A built-in handler is looked for in `builtin_dir`. Libraries are never unloaded, since one may
+  // have left threads or exit handlers behind.
+  static absl::StatusOr<std::unique_ptr<Model>> Load(const ModelSpec& spec,
+                                                     const DeviceReport& device,
+                                                     const std::filesystem::path& builtin_dir);
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+  ~Model();
+
+  [[nodiscard]] const ModelSpec& spec() const { return spec_; }
+  // What the handler declared; it says nothing of graphs.
+  [[nodiscard]] const ModelReport& declared() const { return declared_; }
+  [[nodiscard]] bool capturable() const { return capturable_; }
+
+ private:
+  friend class ModelInstance;
+
+  Model(ModelSpec spec, const LanewayHandler& handler, void* handle)
+      : spec_(std::move(spec)), handler_(handler), handle_(handle) {}
+  absl::Status Declare(const LanewayModelInfo& info);
+
+  ModelSpec spec_;
+  LanewayHandler handler_;
+  void* handle_;
+  ModelReport declared_;
+  bool capturable_ = false;
+};
+
+// A model on one lane. Only that lane's thread may use or destroy it.
+class ModelInstance {
+ public:
+  static absl::StatusOr<std::unique_ptr<ModelInstance>> Make(const Model& model,
+                                                             const LanewayLane& lane);
+  ModelInstance(const ModelInstance&) = delete;
+  ModelInstance& operator=(const ModelInstance&) = delete;
+  ~ModelInstance();
+
+  [[nodiscard]] const Model& model() const { return model_; }
+  [[nodiscard]] bool captures_itself() const { return model_.handler_.capture != nullptr; }
+
+  [[nodiscard]] absl::Status Bounds(const LanewayBatch& batch) const;
+  [[nodiscard]] absl::Status Enqueue(const LanewayBatch& batch) const;
+  [[nodiscard]] absl::StatusOr<void*> Capture(const LanewayBatch& batch) const;
+
+ private:
+  ModelInstance(const Model& model, const LanewayLane& lane, void* handle)
+      : model_(model), lane_(lane), handle_(handle) {}
+
+  const Model& model_;
+  const LanewayLane& lane_;
+  void* handle_;
+};
+
+inline ShapeView ViewOf(const LanewayShape& shape) {
+  return {shape.dims, static_cast<std::size_t>(shape.rank)};
+}
+
+inline LanewayShape HandlerShape(ShapeView dims) {
+  LanewayShape shape{.rank = static_cast<std::int64_t>(dims.size())};
+  std::copy(dims.begin(), dims.end(), shape.dims);
+  return shape;
+}
+
+}  // namespace laneway

@@ -1,0 +1,80 @@
+#include "tests/gpu/harness.h"
+
+#include <iostream>
+#include <thread>
+
+#include "core/channel/batch.h"
+#include "core/process.h"
+#include "core/status.h"
+#include "gpu/worker/worker.h"
+
+namespace laneway::test {
+namespace {
+
+constexpr std::size_t kHarnessLane = 1;
+constexpr std::uint64_t kHarnessSlotBytes = std::uint64_t{16} << 20U;
+
+class WorkerHarness final : public Harness {
+ public:
+  explicit WorkerHarness(Channel channel) : channel_(std::move(channel)) {}
+
+  absl::Status Start(const Options& options) {
+    const WorkerSetup setup{.device = {options.device},
+                            .isolation = options.isolation,
+                            .slot_bytes = kHarnessSlotBytes,
+                            .lanes = {{"fast", {}, "fast"}, {"bulk", options.share, "bulk"}},
+                            .models = {{options.model, "model"}}};
+    const auto on_fault = [](const absl::Status& fault) {
+      std::cerr << fault << '\n';
+      std::abort();
+    };
+    const auto handlers = ExecutablePath().parent_path() / "../../lib/laneway";
+    LANEWAY_ASSIGN_OR_RETURN(worker_, Worker::Start({setup, handlers, on_fault}, channel_));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<HostTensor>> Run(const std::vector<HostTensor>& inputs) override {
+    Tensors message;
+    for (const HostTensor& input : inputs) message.push_back({input.shape, input.data});
+    if (TotalBytes(message) > kHarnessSlotBytes) return absl::OutOfRangeError("too large to test");
+    const std::uint32_t index = cursor_ % kSlotsPerLane;
+    const Slot slot = channel_.slot(kHarnessLane, index);
+    WriteBatch(slot, 0, std::array{&std::as_const(message)});
+    LaneMailbox& mailbox = channel_.mailbox(kHarnessLane);
+    mailbox.submitted.Push(index);
+    mailbox.bell.Ring();
+    while (!mailbox.completed.Pop(cursor_))
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    compute_time_ = slot.result.compute;
+    LANEWAY_ASSIGN_OR_RETURN(const Tensors outputs, ReadOutputs(slot, model().outputs));
+    std::vector<HostTensor> copies;
+    for (const TensorData& output : outputs)
+      copies.push_back({output.shape, std::string(output.data)});
+    return copies;
+  }
+
+  [[nodiscard]] Duration compute_time() const override { return compute_time_; }
+  [[nodiscard]] const ModelReport& model() const override { return worker_->report().models[0]; }
+  [[nodiscard]] const LaneReport& lane() const override {
+    return worker_->report().lanes[kHarnessLane];
+  }
+
+ private:
+  Channel channel_;
+  std::unique_ptr<Worker> worker_;
+  std::uint32_t cursor_ = 0;
+  Duration compute_time_{};
+};
+
+}  // namespace
+
+std::optional<std::string> WhyNoGpu() { return WhyNoCudaDevice(); }
+
+absl::StatusOr<std::unique_ptr<Harness>> Harness::Load(const Options& options) {
+  LANEWAY_ASSIGN_OR_RETURN(Channel channel, Channel::Create(2, kHarnessSlotBytes));
+  auto harness = std::make_unique<WorkerHarness>(std::move(channel));
+  LANEWAY_RETURN_IF_ERROR(harness->Start(options));
+  return harness;
+}
+
+}  // namespace laneway::test
