@@ -42,3 +42,11 @@ laneway_builtin_handler(mlp
   LIBRARIES PkgConfig::OpenBLAS nlohmann_json::nlohmann_json
   CUDA_SOURCES fp32_engine.cc fp32_kernels.cu fp16_engine.cc fp16_kernels.cu
   CUDA_LIBRARIES CUDA::cublas)
+
+laneway_builtin_handler(nbody SOURCES nbody.cc cpu.cc CUDA_SOURCES kernel.cu)
+# A square root that may set errno cannot be vectorised.
+set_source_files_properties(nbody/cpu.cc PROPERTIES COMPILE_OPTIONS -fno-math-errno)
+
+laneway_builtin_handler(search
+  SOURCES search.cc cpu_engine.cc
+  CUDA_SOURCES cuda_engine.cc kernels.cu)
