@@ -1,0 +1,16 @@
+// Helping someone who typed a word that is not on a list.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace laneway::config {
+
+// "did you mean 'bulk'? The choices are fast, bulk", or just the choices when none is near.
+std::string OfferChoices(std::string_view typed, std::span<const std::string_view> choices);
+
+// Lower case, without surrounding white space.
+std::string Keyword(std::string_view typed);
+
+}  // namespace laneway::config

@@ -1,0 +1,130 @@
+#include <yaml-cpp/emitter.h>
+
+#include <array>
+#include <charconv>
+
+#include "core/text.h"
+#include "core/units.h"
+#include "server/config/config.h"
+
+namespace laneway {
+namespace {
+
+template <typename T>
+void EmitEntry(YAML::Emitter& out, const std::string& key, const T& value) {
+  out << YAML::Key << key << YAML::Value << value;
+}
+
+void EmitTextMap(YAML::Emitter& out, const std::string& key,
+                 const std::map<std::string, std::string>& entries) {
+  if (entries.empty()) return;
+  out << YAML::Key << key << YAML::Value << YAML::Flow << YAML::BeginMap;
+  for (const auto& [name, text] : entries) {
+    out << YAML::Key << name << YAML::Value;
+    // The emitter leaves unquoted some text that its own parser misreads between braces.
+    if (text.find_first_of("?:") != std::string::npos) out << YAML::DoubleQuoted;
+    out << text;
+  }
+  out << YAML::EndMap;
+}
+
+std::string FormatDeviceChoice(const DeviceChoice& device) {
+  if (device.kind == DeviceKind::kCuda) return Cat("cuda:", device.index);
+  return device.kind == DeviceKind::kCpu ? "cpu" : "auto";
+}
+
+std::string FormatPolling(std::optional<bool> polling) {
+  if (!polling) return "auto";
+  return *polling ? "on" : "off";
+}
+
+void EmitLane(YAML::Emitter& out, const LaneConfig& lane) {
+  out << YAML::BeginMap;
+  EmitEntry(out, "name", lane.name);
+  if (lane.gpu_share) EmitEntry(out, "gpu_share", FormatShare(*lane.gpu_share));
+  if (lane.p99_target) EmitEntry(out, "p99_target", FormatLatencyTarget(*lane.p99_target));
+  if (lane.max_cost) EmitEntry(out, "max_cost", FormatDuration(*lane.max_cost));
+  if (lane.min_progress) {
+    EmitEntry(out, "min_progress", FormatShare(Share::Percent(*lane.min_progress)));
+  }
+  out << YAML::Key << "queue" << YAML::Value << YAML::Flow << YAML::BeginMap;
+  EmitEntry(out, "messages", lane.queue.messages);
+  EmitEntry(out, "bytes", FormatBytes(lane.queue.bytes));
+  EmitEntry(out, "timeout", FormatDuration(lane.queue.timeout));
+  out << YAML::EndMap << YAML::EndMap;
+}
+
+void EmitTensors(YAML::Emitter& out, const std::string& key,
+                 const std::vector<TensorSpec>& tensors) {
+  if (tensors.empty()) return;
+  out << YAML::Key << key << YAML::Value << YAML::BeginSeq;
+  for (const TensorSpec& tensor : tensors) {
+    out << YAML::BeginMap;
+    EmitEntry(out, "name", tensor.name);
+    EmitEntry(out, "type", std::string(DataTypeName(tensor.type)));
+    out << YAML::Key << "shape" << YAML::Value << YAML::Flow << YAML::BeginSeq;
+    for (const std::int64_t size : tensor.shape) out << size;
+    out << YAML::EndSeq << YAML::EndMap;
+  }
+  out << YAML::EndSeq;
+}
+
+void EmitModel(YAML::Emitter& out, const ModelConfig& model, const Config& config) {
+  const ModelSpec& spec = model.spec;
+  out << YAML::BeginMap;
+  EmitEntry(out, "name", spec.name);
+  EmitEntry(out, "handler", spec.handler);
+  if (!spec.file.empty()) EmitEntry(out, "file", spec.file);
+  EmitEntry(out, "lane", config.lanes.at(model.lane).name);
+  EmitEntry(out, "max_batch", spec.max_batch);
+  EmitTextMap(out, "options", spec.options);
+  EmitTensors(out, "inputs", spec.inputs);
+  EmitTensors(out, "outputs", spec.outputs);
+  out << YAML::EndMap;
+}
+
+void EmitRule(YAML::Emitter& out, const Rule& rule, const Config& config) {
+  out << YAML::BeginMap << YAML::Key << "when" << YAML::Value << YAML::Flow << YAML::BeginMap;
+  if (rule.model) EmitEntry(out, "model", config.models.at(*rule.model).spec.name);
+  if (rule.min_bytes) EmitEntry(out, "min_bytes", FormatBytes(*rule.min_bytes));
+  if (rule.max_bytes) EmitEntry(out, "max_bytes", FormatBytes(*rule.max_bytes));
+  EmitTextMap(out, "header", rule.headers);
+  out << YAML::EndMap;
+  EmitEntry(out, "lane", config.lanes.at(rule.lane).name);
+  out << YAML::EndMap;
+}
+
+}  // namespace
+
+std::string FormatConfig(const Config& config) {
+  YAML::Emitter out;
+  out << YAML::BeginMap;
+  EmitEntry(out, "listen", config.listen.ToString());
+  EmitEntry(out, "metrics", config.metrics.ToString());
+  EmitEntry(out, "device", FormatDeviceChoice(config.device));
+  EmitEntry(out, "isolation", std::string(IsolationName(config.isolation)));
+  EmitEntry(out, "polling", FormatPolling(config.polling));
+  EmitEntry(out, "max_message", FormatBytes(config.max_message));
+  out << YAML::Key << "lanes" << YAML::Value << YAML::BeginSeq;
+  for (const LaneConfig& lane : config.lanes) EmitLane(out, lane);
+  out << YAML::EndSeq << YAML::Key << "models" << YAML::Value << YAML::BeginSeq;
+  for (const ModelConfig& model : config.models) EmitModel(out, model, config);
+  out << YAML::EndSeq;
+  if (!config.rules.empty()) {
+    out << YAML::Key << "rules" << YAML::Value << YAML::BeginSeq;
+    for (const Rule& rule : config.rules) EmitRule(out, rule, config);
+    out << YAML::EndSeq;
+  }
+  out << YAML::EndMap;
+  return Cat(out.c_str(), '\n');
+}
+
+std::string FormatLatencyTarget(const LatencyTarget& target) {
+  if (const auto* duration = std::get_if<Duration>(&target)) return FormatDuration(*duration);
+  std::array<char, 32> digits{};
+  const double factor = std::get<TimesIdle>(target).factor;
+  char* end = std::to_chars(digits.data(), digits.data() + digits.size(), factor).ptr;
+  return std::string(digits.data(), end) + "x";
+}
+
+}  // namespace laneway

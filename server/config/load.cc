@@ -1,0 +1,66 @@
+#include "core/text.h"
+#include "server/config/choices.h"
+#include "server/config/config.h"
+#include "server/config/defaults.h"
+#include "server/config/sections.h"
+
+namespace laneway {
+namespace config {
+namespace {
+
+constexpr std::uint64_t kLargestMaxMessage = 1 << 30;
+
+std::optional<bool> ReadPolling(const Field& field) {
+  const std::string word = Keyword(field.Text());
+  if (word == "auto") return std::nullopt;
+  // Tools that rewrite YAML take `on` and `off` for booleans, and write them back as such.
+  if (word == "on" || word == "true") return true;
+  if (word == "off" || word == "false") return false;
+  field.Fail(Cat("unknown setting ", Quote(field.Text()), "; the choices are auto, on, off"));
+}
+
+void ReadAddresses(const Field& root, Config& config) {
+  const auto listen = root.Find("listen");
+  const auto metrics = root.Find("metrics");
+  if (listen) config.listen = listen->Parse(ParseAddress);
+  if (metrics) config.metrics = metrics->Parse(ParseAddress);
+  if (config.listen.port != 0 && config.listen.ToString() == config.metrics.ToString()) {
+    (metrics ? metrics : listen)
+        ->Fail(Cat("listen and metrics are both ", config.listen.ToString(),
+                   "; each needs a port of its own"));
+  }
+}
+
+Config ReadRoot(const Field& root) {
+  root.AllowKeys({"listen", "metrics", "device", "isolation", "polling", "max_message", "lanes",
+                  "models", "rules"});
+  Config config = DefaultConfig();
+  ReadAddresses(root, config);
+  if (const auto device = root.Find("device")) config.device = device->Parse(ParseDeviceChoice);
+  if (const auto mode = root.Find("isolation")) config.isolation = mode->Parse(ParseIsolationMode);
+  if (const auto polling = root.Find("polling")) config.polling = ReadPolling(*polling);
+  if (const auto size = root.Find("max_message")) {
+    config.max_message = size->PositiveBytes(kLargestMaxMessage);
+  }
+  if (const auto lanes = root.Find("lanes")) config.lanes = ReadLanes(*lanes, config.warnings);
+  const auto models = root.Find("models");
+  config.models = models ? ReadModels(*models, config.lanes) : BuiltInModels(config.lanes.size());
+  if (const auto rules = root.Find("rules")) {
+    config.rules = ReadRules(*rules, config.lanes, config.models);
+  }
+  return config;
+}
+
+}  // namespace
+}  // namespace config
+
+absl::StatusOr<Config> LoadConfig(const std::filesystem::path& file) {
+  try {
+    const config::Node::Child document = config::ReadDocument(file);
+    return config::ReadRoot(config::Field(file, document));
+  } catch (const config::Error& error) {
+    return absl::InvalidArgumentError(error.what());
+  }
+}
+
+}  // namespace laneway

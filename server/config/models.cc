@@ -1,0 +1,147 @@
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "core/text.h"
+#include "server/config/choices.h"
+#include "server/config/defaults.h"
+#include "server/config/sections.h"
+
+namespace laneway::config {
+namespace {
+
+constexpr std::size_t kMaxModels = 256;
+constexpr std::int64_t kMaxBatch = 65536;
+constexpr std::size_t kMaxOptionItems = 4096;
+constexpr std::size_t kMaxTensorName = 256;
+constexpr auto kBuiltInHandlers =
+    std::to_array<std::string_view>({"echo", "mlp", "nbody", "search", "torch"});
+
+std::filesystem::file_status StatusOfExisting(const Field& field, std::string_view advice) {
+  std::error_code error;
+  const std::filesystem::file_status status = std::filesystem::status(field.Path(), error);
+  if (error) {
+    field.Fail(Cat("cannot find ", Quote(field.Path().native()), ": ", error.message(), advice));
+  }
+  return status;
+}
+
+std::string ReadHandler(const Field& field) {
+  std::string word = Keyword(field.Text());
+  if (std::ranges::find(kBuiltInHandlers, word) != kBuiltInHandlers.end()) return word;
+  const bool looks_like_path = word.find_first_of("/.") != std::string::npos;
+  const std::string advice = looks_like_path ? ""
+                                             : Cat("; nor is it a built-in handler; ",
+                                                   OfferChoices(word, kBuiltInHandlers));
+  if (!is_regular_file(StatusOfExisting(field, advice))) {
+    field.Fail(Cat(Quote(field.Path().native()), " is not a file; expected a shared library"));
+  }
+  return field.Path();
+}
+
+std::string ReadOption(const Field& field) {
+  if (!IsName(field.key())) {
+    field.Fail("an option's name is 1 to 64 letters, digits, '_', '-' and '.'");
+  }
+  if (!field.is_list()) return field.Text();
+  std::vector<std::string> items;
+  for (const Field& item : field.Items(kMaxOptionItems)) {
+    if (item.Text().find(',') != std::string::npos) {
+      item.Fail("cannot contain a comma, since the handler gets the items joined by commas");
+    }
+    items.push_back(item.Text());
+  }
+  return absl::StrJoin(items, ",");
+}
+
+DataType ReadType(const Field& field) {
+  std::vector<std::string_view> names;
+  for (const DataTypeInfo& info : kDataTypes) {
+    if (Keyword(info.name) == Keyword(field.Text())) return info.type;
+    names.push_back(info.name);
+  }
+  field.Fail(Cat("unknown type ", Quote(field.Text()), "; ", OfferChoices(field.Text(), names)));
+}
+
+Shape ReadShape(const Field& field, DataType type) {
+  if (!field.is_list()) field.Fail("expected a list of sizes such as [-1, 512]");
+  Shape shape;
+  Shape fixed;
+  for (const Field& item : field.Items(kMaxRank)) {
+    const std::int64_t size = item.Integer(kAnySize, std::numeric_limits<std::int64_t>::max());
+    if (size == 0) item.Fail("a size is positive, or -1 for one that varies");
+    shape.push_back(size);
+    if (size != kAnySize) fixed.push_back(size);
+  }
+  if (const auto bytes = ByteSize(type, fixed); !bytes.ok()) {
+    field.Fail(std::string(bytes.status().message()));
+  }
+  return shape;
+}
+
+std::vector<TensorSpec> ReadTensors(const Field& list) {
+  std::vector<TensorSpec> tensors;
+  for (const Field& item : list.Items(kMaxTensors)) {
+    item.AllowKeys({"name", "type", "shape"});
+    // Exporters choose these names, so they are freer than a model's: "input:0", "/fc/Gemm".
+    const Field name = item.Require("name");
+    if (name.Text().empty() || name.Text().size() > kMaxTensorName ||
+        OneLine(name.Text()) != name.Text()) {
+      name.Fail(Cat("a tensor's name is 1 to ", kMaxTensorName, " bytes of printable text"));
+    }
+    name.CheckUnused(NamesOf(tensors));
+    const DataType type = ReadType(item.Require("type"));
+    tensors.push_back({name.Text(), type, ReadShape(item.Require("shape"), type)});
+  }
+  return tensors;
+}
+
+// The model as it is before the item's optional keys are applied.
+ModelConfig StartModel(const Field& item, const std::string& name, std::size_t lane_count) {
+  if (const auto handler = item.Find("handler")) {
+    return {.spec = {.name = name, .handler = ReadHandler(*handler)}, .lane = lane_count - 1};
+  }
+  const std::vector<ModelConfig> built_in = BuiltInModels(lane_count);
+  for (ModelConfig model : built_in) {
+    if (model.spec.name != name) continue;
+    if (item.Find("file")) DropSizeOptions(model.spec);
+    return model;
+  }
+  item.Fail(Cat("needs the key 'handler', since ", Quote(name), " is not a built-in model; ",
+                OfferChoices(name, NamesOf(built_in))));
+}
+
+}  // namespace
+
+std::vector<ModelConfig> ReadModels(const Field& list, const std::vector<LaneConfig>& lanes) {
+  std::vector<ModelConfig> models;
+  for (const Field& item : list.Items(kMaxModels)) {
+    item.AllowKeys(
+        {"name", "handler", "file", "lane", "max_batch", "options", "inputs", "outputs"});
+    const Field name = item.Require("name");
+    name.CheckUnused(NamesOf(models));
+    ModelConfig model = StartModel(item, name.Name(), lanes.size());
+    model.origin = item.Origin();
+    ModelSpec& spec = model.spec;
+    if (const auto file = item.Find("file")) {
+      StatusOfExisting(*file, "");
+      spec.file = file->Path();
+    }
+    if (const auto lane = item.Find("lane")) model.lane = lane->IndexIn(NamesOf(lanes), "lane");
+    if (const auto batch = item.Find("max_batch")) spec.max_batch = batch->Integer(1, kMaxBatch);
+    if (const auto options = item.Find("options")) {
+      for (const Field& option : options->Entries()) {
+        spec.options[option.key()] = ReadOption(option);
+      }
+    }
+    if (const auto inputs = item.Find("inputs")) spec.inputs = ReadTensors(*inputs);
+    if (const auto outputs = item.Find("outputs")) spec.outputs = ReadTensors(*outputs);
+    models.push_back(std::move(model));
+  }
+  if (models.empty()) list.Fail("is empty; list a model, or remove the key for the built-in ones");
+  return models;
+}
+
+}  // namespace laneway::config
