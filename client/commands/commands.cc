@@ -2,19 +2,120 @@
 
 #include <CLI/CLI.hpp>
 #include <iostream>
+#include <limits>
+#include <memory>
 
+#include "client/bench/bench.h"
+#include "client/bench/heavy_loop.h"
+#include "client/commands/send.h"
 #include "client/commands/status.h"
 
 namespace laneway {
+namespace {
 
-void AddClientCommands(CLI::App& app, Command& chosen) {
+// Each use takes one value, so that the flag does not swallow the arguments after it.
+CLI::Option* AddRepeatable(CLI::App& command, const std::string& name,
+                           std::vector<std::string>& values, const std::string& form,
+                           const std::string& help) {
+  const auto add = [&values](const std::string& value) { values.push_back(value); };
+  return command.add_option(name, CLI::callback_t(), help)->type_name(form)->take_all()->each(add);
+}
+
+void AddTargetFlag(CLI::App& command, std::string& target) {
+  command.add_option("--target", target, "The server")->type_name("H:P")->capture_default_str();
+}
+
+void AddSendCommand(CLI::App& app, Command& chosen) {
+  const CLI::Range positive(1, std::numeric_limits<int>::max(), "POSITIVE");
+  const auto options = std::make_shared<client::SendOptions>();
+  CLI::App& send = *app.add_subcommand("send", "Send one message to a model");
+  send.add_option("model", options->model, "The model's name")->required();
+  send.add_option("inputs", options->inputs.values,
+                  "An .npy file, any other file as opaque bytes, or numbers such as 1,2,3")
+      ->type_name("[NAME=]VALUE");
+  AddRepeatable(send, "--text", options->inputs.texts, "[NAME=]TEXT",
+                "Text for a UINT8 or BYTES input");
+  send.add_flag("--random", options->inputs.random, "Make up the inputs that are not given");
+  send.add_option("--rows", options->inputs.rows, "The inputs' first dimension")->check(positive);
+  AddRepeatable(send, "--shape", options->inputs.shapes, "[NAME=]16x512", "An input's shape");
+  AddTargetFlag(send, options->target);
+  send.add_option("--priority", options->priority, "The lane to ask for; 1 is the first")
+      ->check(positive);
+  send.add_option("--timeout", options->timeout, "The longest wait in the queue, such as 50ms")
+      ->type_name("TIME");
+  send.add_option("--deadline", options->deadline, "The longest time for the whole call")
+      ->type_name("TIME");
+  AddRepeatable(send, "--header", options->headers, "NAME=VALUE", "A header, for rules to match");
+  AddRepeatable(send, "--output", options->outputs, "[NAME=]FILE",
+                "Save an output: as an array if FILE ends in .npy, else as raw bytes");
+  send.add_flag("--json", options->json, "Print the whole reply as JSON");
+  send.callback(
+      [options, &chosen] { chosen = [options] { return client::RunSend(*options, std::cout); }; });
+}
+
+void AddStatusCommand(CLI::App& app, Command& chosen) {
   const auto options = std::make_shared<client::StatusOptions>();
   CLI::App& status = *app.add_subcommand("status", "Show a server's lanes, models and workers");
-  status.add_option("--target", options->target, "The server");
+  AddTargetFlag(status, options->target);
   status.add_flag("--json", options->json, "Print JSON");
   status.callback([options, &chosen] {
     chosen = [options] { return client::RunStatus(*options, std::cout); };
   });
+}
+
+void AddBenchCommand(CLI::App& app, Command& chosen) {
+  const auto options = std::make_shared<bench::Options>();
+  CLI::App& bench = *app.add_subcommand(
+      "bench", "Measure a cheap model's latency beside heavy ones, in each isolation mode");
+  auto* config = bench.add_option("--config", options->config, "The servers' configuration")
+                     ->check(CLI::ExistingFile);
+  bench.add_option("--cheap", options->cheap, "The model to time")
+      ->type_name("MODEL")
+      ->capture_default_str();
+  bench.add_option("--heavy", options->heavy, "The loads, one at a time")
+      ->type_name("MODEL")
+      ->delimiter(',')
+      ->capture_default_str();
+  auto* modes = bench.add_option("--isolation", options->modes, "The modes to compare")
+                    ->type_name("MODE")
+                    ->delimiter(',')
+                    ->capture_default_str();
+  auto* device = bench.add_option("--device", options->device, "auto, cpu or cuda[:N]");
+  bench.add_option("--target", options->target, "Drive this running server, in its own mode")
+      ->type_name("H:P")
+      ->excludes(config, modes, device);
+  bench.add_option("--json", options->json, "Also write the results here")->type_name("FILE");
+  bench.add_flag("--quick", options->quick, "Measure briefly, for a rough result");
+  bench.add_option("--rate", options->rate, "Cheap messages a second");
+  bench.add_option("--count", options->count, "Cheap messages beside each load");
+  AddRepeatable(bench, "--shape", options->shapes, "MODEL[.INPUT]=4096x512",
+                "The shape of a random input");
+  AddRepeatable(bench, "--input", options->inputs, "MODEL[.INPUT]=FILE.npy",
+                "An input to send in place of a random one");
+  AddRepeatable(bench, "--tolerance", options->tolerances, "MODEL=0.01",
+                "The relative error beyond which a reply is wrong");
+  bench.callback([options, &chosen] {
+    chosen = [options] { return bench::RunBench(*options, std::cout, std::cerr); };
+  });
+}
+
+void AddHeavyLoopCommand(CLI::App& app, Command& chosen) {
+  const auto options = std::make_shared<bench::HeavyLoopOptions>();
+  CLI::App& loop = *app.add_subcommand(bench::kHeavyLoopCommand, "The benchmark's heavy client");
+  loop.group("");
+  loop.add_option("target", options->target)->required();
+  loop.add_option("tolerance", options->tolerance)->required();
+  loop.callback(
+      [options, &chosen] { chosen = [options] { return bench::RunHeavyLoop(*options); }; });
+}
+
+}  // namespace
+
+void AddClientCommands(CLI::App& app, Command& chosen) {
+  AddSendCommand(app, chosen);
+  AddStatusCommand(app, chosen);
+  AddBenchCommand(app, chosen);
+  AddHeavyLoopCommand(app, chosen);
 }
 
 }  // namespace laneway

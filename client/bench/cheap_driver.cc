@@ -1,0 +1,142 @@
+#include "client/bench/cheap_driver.h"
+
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <cmath>
+#include <thread>
+
+#include "client/bench/interrupt.h"
+#include "client/library/codec.h"
+#include "core/status.h"
+
+namespace laneway::bench {
+namespace {
+
+// Stands in for a deadline on each call, which would put timers on the path being measured.
+constexpr std::chrono::seconds kCheapPatience{10};
+// Replies are kept for checking until their period ends, so a period that needs more is split.
+constexpr std::size_t kMostKeptBytes = 256U << 20U;
+// A reply's parameters vary in length.
+constexpr std::size_t kReplySlack = 64;
+
+}  // namespace
+
+struct CheapDriver::Message {
+  TimePoint due;
+  TimePoint sent;
+  TimePoint answered;
+  absl::Status status;
+  std::string reply;
+};
+
+CheapSamples& CheapSamples::operator+=(const CheapSamples& other) {
+  for (const auto series : {&CheapSamples::latency, &CheapSamples::late, &CheapSamples::queue,
+                            &CheapSamples::compute}) {
+    (this->*series).insert((this->*series).end(), (other.*series).begin(), (other.*series).end());
+  }
+  tally += other.tally;
+  return *this;
+}
+
+// NOLINTNEXTLINE(cert-msc32-c,cert-msc51-cpp): every mode sees the same arrivals.
+CheapDriver::CheapDriver(const std::string& target, const Workload& workload, Replies replies,
+                         Waiting waiting)
+    : workload_(&workload), replies_(replies), waiting_(waiting), queue_(client::Connect(target)) {}
+
+const Example& CheapDriver::ExampleFor(std::size_t index) const {
+  return workload_->examples[index % workload_->examples.size()];
+}
+
+void CheapDriver::Send(std::vector<Message>& messages, std::size_t index) {
+  messages[index].sent = Clock::now();
+  queue_.Start(index, ExampleFor(index).call);
+}
+
+absl::Status CheapDriver::Exchange(std::vector<Message>& messages) {
+  const bool polling = waiting_ == Waiting::kPoll;
+  // A sleep in gRPC's queue lasts whole milliseconds, which is too coarse to send on time from.
+  std::jthread sender;
+  if (!polling) {
+    sender = std::jthread([&] {
+      prctl(PR_SET_TIMERSLACK, 1);
+      for (std::size_t i = 0; i < messages.size() && SleepUntil(messages[i].due).ok(); ++i) {
+        Send(messages, i);
+      }
+    });
+  }
+  const Duration wait = polling ? Duration::zero() : kLongestSleep;
+  std::size_t next = polling ? 0 : messages.size();
+  std::string body;
+  for (std::size_t answered = 0; answered < messages.size();) {
+    LANEWAY_RETURN_IF_ERROR(Interruption());
+    const TimePoint now = Clock::now();
+    if (next < messages.size() && now >= messages[next].due) Send(messages, next++);
+    if (std::optional<client::Completion> completion = queue_.Next(wait, body)) {
+      Message& message = messages[completion->tag];
+      message.answered = completion->time;
+      message.status = std::move(completion->status);
+      message.reply.assign(body);
+      ++answered;
+    } else if (now > messages.back().due + kCheapPatience) {
+      queue_.CancelAll();
+    }
+  }
+  return absl::OkStatus();
+}
+
+void CheapDriver::Record(const Message& message, std::size_t index, CheapSamples& samples) const {
+  samples.late.push_back(ToMicros(message.sent - message.due));
+  if (!message.status.ok()) {
+    samples.latency.push_back(kNever);
+    samples.tally.AddFailure(absl::IsCancelled(message.status)
+                                 ? absl::DeadlineExceededError("no answer came")
+                                 : message.status);
+    return;
+  }
+  samples.latency.push_back(ToMicros(message.answered - message.due));
+  if (replies_ == Replies::kIgnored) return;
+  const absl::StatusOr<client::Reply> reply = client::DecodeReply(message.reply);
+  if (!reply.ok()) {
+    samples.tally.AddComparison(reply.status());
+    return;
+  }
+  samples.queue.push_back(static_cast<double>(reply->queue_time.count()));
+  samples.compute.push_back(static_cast<double>(reply->compute_time.count()));
+  samples.tally.AddComparison(
+      CompareOutputs(reply->outputs, ExampleFor(index).outputs, workload_->tolerance));
+}
+
+absl::StatusOr<CheapPeriod> CheapDriver::Run(const Pace& pace, std::size_t count) {
+  const Example& first = workload_->examples.front();
+  const std::size_t reply_size =
+      kReplySlack + (replies_ == Replies::kChecked ? first.answer : *first.call.body).size();
+  const std::size_t most = std::max<std::size_t>(1, kMostKeptBytes / reply_size);
+  const auto warm_up = std::min(
+      most, static_cast<std::size_t>(std::ceil(pace.rate * ToSeconds(pace.cheap_warm_up))));
+
+  CheapPeriod period;
+  while (period.samples.latency.size() < count) {
+    // Filling the replies now keeps page faults off the timed path.
+    std::vector<Message> messages(warm_up + std::min(most, count - period.samples.latency.size()),
+                                  {.reply = std::string(reply_size, ' ')});
+    const std::vector<Duration> arrivals = PoissonArrivals(pace.rate, messages.size(), random_);
+    const TimePoint start = Clock::now();
+    for (std::size_t i = 0; i < messages.size(); ++i) messages[i].due = start + arrivals[i];
+    LANEWAY_RETURN_IF_ERROR(Exchange(messages));
+
+    CheapSamples unmeasured;
+    for (std::size_t i = 0; i < messages.size(); ++i) {
+      Record(messages[i], i, i < warm_up ? unmeasured : period.samples);
+    }
+    // A cold server may be slow, but never wrong.
+    if (unmeasured.tally.wrong > 0) {
+      period.samples.tally += {.wrong = unmeasured.tally.wrong, .cause = unmeasured.tally.cause};
+    }
+    period.windows.push_back(
+        {warm_up > 0 ? messages[warm_up - 1].due : start, messages.back().due});
+  }
+  return period;
+}
+
+}  // namespace laneway::bench

@@ -1,0 +1,64 @@
+// The client whose latency the benchmark reports.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "client/bench/check.h"
+#include "client/bench/options.h"
+#include "client/bench/statistics.h"
+#include "client/bench/workload.h"
+#include "client/library/transport.h"
+
+namespace laneway::bench {
+
+// In microseconds.
+struct CheapSamples {
+  std::vector<double> latency;  // From when each message was due; kNever if it had no answer.
+  std::vector<double> late;     // From when it was due to when the driver began to send it.
+  std::vector<double> queue;    // The server's own figures, for those that it answered.
+  std::vector<double> compute;
+  Tally tally;
+
+  CheapSamples& operator+=(const CheapSamples& other);
+};
+
+struct CheapPeriod {
+  CheapSamples samples;
+  std::vector<Window> windows;  // When the measured messages were arriving.
+};
+
+// Open loop: a message goes when it is due, whatever has become of those before it.
+class CheapDriver {
+ public:
+  enum class Replies : std::uint8_t { kChecked, kIgnored };
+  enum class Waiting : std::uint8_t { kPoll, kSleep };
+
+  // `workload` must outlive the driver.
+  CheapDriver(const std::string& target, const Workload& workload, Replies replies,
+              Waiting waiting);
+
+  // Warms up, measures `count` messages and waits for their answers. It fails only when
+  // interrupted, and is then of no more use.
+  absl::StatusOr<CheapPeriod> Run(const Pace& pace, std::size_t count);
+
+ private:
+  struct Message;
+
+  [[nodiscard]] const Example& ExampleFor(std::size_t index) const;
+  void Send(std::vector<Message>& messages, std::size_t index);
+  absl::Status Exchange(std::vector<Message>& messages);
+  void Record(const Message& message, std::size_t index, CheapSamples& samples) const;
+
+  const Workload* workload_;
+  Replies replies_;
+  Waiting waiting_;
+  client::CallQueue queue_;
+  std::mt19937_64 random_;
+};
+
+}  // namespace laneway::bench

@@ -1,0 +1,56 @@
+// The messages that the benchmark sends to a model, and their right answers.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "client/bench/options.h"
+#include "client/library/transport.h"
+#include "laneway/client/messages.h"
+#include "laneway/client/server_status.h"
+
+namespace laneway::bench {
+
+enum class Role : std::uint8_t { kCheap, kHeavy };
+
+// A model, as its server describes it.
+struct ServedModel {
+  client::ModelMetadata metadata;
+  client::ModelStatus status;
+  bool on_gpu = false;
+};
+
+// A pool of requests that differ in their random inputs, and are the same in every run.
+absl::StatusOr<std::vector<client::Request>> MakeRequests(const ServedModel& model, Role role,
+                                                          const Options& options);
+
+double ToleranceFor(const ServedModel& model, const Options& options);
+
+struct Example {
+  client::RawCall call;
+  std::string answer;  // As it came.
+  std::vector<client::Tensor> outputs;
+};
+
+struct Workload {
+  std::string model;
+  std::string inputs;  // Their types and shapes, in words.
+  std::string lane;
+  double tolerance = 0;
+  Duration compute_time{};  // Of one message alone.
+  std::vector<Example> examples;
+};
+
+// Takes the answers of the unloaded server at `target` as right.
+absl::StatusOr<Workload> PrepareWorkload(const std::string& target,
+                                         const client::ServerStatus& server,
+                                         const std::string& model, Role role,
+                                         const Options& options);
+
+// Makes one call on an empty queue, and returns its reply. An error names the gRPC code.
+absl::StatusOr<std::string> CallOnce(client::CallQueue& queue, const client::RawCall& call);
+
+}  // namespace laneway::bench
