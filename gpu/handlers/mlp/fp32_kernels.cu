@@ -11,9 +11,6 @@
 namespace laneway {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int kWarps = kThreads / kWarpSize;
-
 __device__ __forceinline__ const float4* RowOf(const float* matrix, int row, int columns) {
   return reinterpret_cast<const float4*>(matrix + std::int64_t{row} * columns);
 }
@@ -23,16 +20,19 @@ __device__ __forceinline__ void Store(const Fp32LayerArgs& args, int row, int co
   args.y[row * args.y_columns + column] = column < args.outputs ? tanhf(sum) : 0.0F;
 }
 
-constexpr int kFewOutputs = 2;  // Of a warp.
+constexpr int kFewWarps = 4;
+constexpr int kFewOutputs = 4;  // Of a warp.
 constexpr int kFewLoads = 4;    // Of a lane, for each output: 512 inputs at once.
+static_assert(kPadding % kFewOutputs == 0 && kFewRows * kFewOutputs <= kWarpSize);
 
 // Latency is all that counts here, and beside a heavy lane each trip to memory is slow. A 512 by
 // 512 layer makes one: its 32 blocks fit on 8 SMs, with every weight on its way to a register.
-__global__ void __launch_bounds__(kThreads, 4) FewRows(Tiles tiles, Fp32LayerArgs args) {
+__global__ void __launch_bounds__(kFewWarps* kWarpSize, 4)
+    FewRows(Tiles tiles, Fp32LayerArgs args) {
   const WeightLoader load(args.keep_in_cache);
   const int vectors = args.x_columns / 4;
   ForEachTile(tiles, [&](std::int64_t tile) {
-    const int first = (static_cast<int>(tile) * kWarps + WarpIndex()) * kFewOutputs;
+    const int first = (static_cast<int>(tile) * kFewWarps + WarpIndex()) * kFewOutputs;
     if (first >= args.y_columns) return;
     const int own_row = LaneIndex() % (kWarpSize / kFewOutputs);
     const int own_column = first + LaneIndex() / (kWarpSize / kFewOutputs);
@@ -72,13 +72,27 @@ __global__ void __launch_bounds__(kThreads, 4) FewRows(Tiles tiles, Fp32LayerArg
 }
 
 constexpr int kSide = 8;  // A warp computes a square of this many rows and outputs.
+constexpr int kManyWarps = 8;
 constexpr int kWarpsAcross = 4;
-constexpr int kTileRows = kSide * kWarps / kWarpsAcross;
+constexpr int kTileRows = kSide * kManyWarps / kWarpsAcross;
 constexpr int kTileOutputs = kSide * kWarpsAcross;
-static_assert(kPadding % kSide == 0 && kPadding % kFewOutputs == 0);
+static_assert(kPadding % kSide == 0);
+
+// Four inputs of each of a square's outputs and rows.
+struct Operands {
+  __device__ __forceinline__ void AddProductsTo(float* sums) const {
+#pragma unroll
+    for (int i = 0; i < kSide * kSide; ++i)
+      sums[i] = AddDot(sums[i], weights[i % kSide], x[i / kSide]);
+  }
+
+  float4 weights[kSide];
+  float4 x[kSide];
+};
 
 // Each loaded value is used eight times, and a block's warps share their loads through L1.
-__global__ void __launch_bounds__(kThreads, 2) ManyRows(Tiles tiles, Fp32LayerArgs args) {
+__global__ void __launch_bounds__(kManyWarps* kWarpSize, 1)
+    ManyRows(Tiles tiles, Fp32LayerArgs args) {
   const WeightLoader load(args.keep_in_cache);
   const int vectors = args.x_columns / 4;
   const int tiles_across = (args.y_columns + kTileOutputs - 1) / kTileOutputs;
@@ -90,21 +104,25 @@ __global__ void __launch_bounds__(kThreads, 2) ManyRows(Tiles tiles, Fp32LayerAr
     const float4* weight_rows = RowOf(args.weights, column, args.x_columns);
     const float4* x_rows = RowOf(args.x, row, args.x_columns);
     const int last_row = args.rows - 1 - row;
-
-    float sums[kSide * kSide] = {};
-#pragma unroll 1
-    for (int k = LaneIndex(); k < vectors; k += kWarpSize) {
-      float4 weights[kSide];
-#pragma unroll
-      for (int j = 0; j < kSide; ++j) weights[j] = load(weight_rows + (j * vectors + k));
+    const auto fetch = [&](int k) {
+      Operands operands = {};
+      if (k >= vectors) return operands;
 #pragma unroll
       for (int i = 0; i < kSide; ++i) {
-        const float4 x = __ldg(x_rows + (min(i, last_row) * vectors + k));
-#pragma unroll
-        for (int j = 0; j < kSide; ++j) {
-          sums[i * kSide + j] = AddDot(sums[i * kSide + j], weights[j], x);
-        }
+        operands.weights[i] = load(weight_rows + (i * vectors + k));
+        operands.x[i] = __ldg(x_rows + (min(i, last_row) * vectors + k));
       }
+      return operands;
+    };
+
+    // Two sets at once fill the registers, and halve the trips to memory.
+    float sums[kSide * kSide] = {};
+#pragma unroll 1
+    for (int k = LaneIndex(); k < vectors; k += 2 * kWarpSize) {
+      const Operands near = fetch(k);
+      const Operands far = fetch(k + kWarpSize);
+      near.AddProductsTo(sums);
+      far.AddProductsTo(sums);
     }
 
     constexpr int kOwned = kSide * kSide / kWarpSize;
@@ -121,12 +139,12 @@ __global__ void __launch_bounds__(kThreads, 2) ManyRows(Tiles tiles, Fp32LayerAr
 
 void LaunchFp32Layer(const LanewayLane& lane, const Fp32LayerArgs& args) {
   if (args.rows <= kFewRows) {
-    const Tiles tiles(lane, CeilDiv(args.y_columns, kWarps * kFewOutputs));
-    FewRows<<<tiles.blocks(), kThreads, 0, StreamOf(lane)>>>(tiles, args);
+    const Tiles tiles(lane, CeilDiv(args.y_columns, kFewWarps * kFewOutputs));
+    FewRows<<<tiles.blocks(), kFewWarps * kWarpSize, 0, StreamOf(lane)>>>(tiles, args);
     CheckLaunch("FewRows");
   } else {
     const Tiles tiles(lane, CeilDiv(args.rows, kTileRows) * CeilDiv(args.y_columns, kTileOutputs));
-    ManyRows<<<tiles.blocks(), kThreads, 0, StreamOf(lane)>>>(tiles, args);
+    ManyRows<<<tiles.blocks(), kManyWarps * kWarpSize, 0, StreamOf(lane)>>>(tiles, args);
     CheckLaunch("ManyRows");
   }
 }

@@ -75,7 +75,8 @@ __global__ void __launch_bounds__(kThreads, 1)
       __syncthreads();
       next = BodyAt(bodies, count, start + kThreads + thread);
       const float4* slice = shared.stages[buffer] + thread / kSliceThreads;
-#pragma unroll
+      // Unrolled in full, the compiler would put off the load above until it is needed.
+#pragma unroll 8
       for (int j = 0; j < kThreads; j += kSlices) {
         const float4 source = slice[j];
 #pragma unroll
