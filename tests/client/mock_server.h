@@ -1,0 +1,60 @@
+// An in-process server whose answers a test can script.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "proto/control.pb.h"
+#include "proto/inference.pb.h"
+
+namespace laneway::test {
+
+struct SeenCall {
+  inference::ModelInferRequest request;
+  std::multimap<std::string, std::string> headers;
+  bool has_deadline = false;
+};
+
+// Has two models, each with input x and output y: "echo" of UINT8 [-1], and "twice" of FP32 [-1,2].
+// Every message comes back as y unchanged, from lane "fast", except that one for the model "hang"
+// is never answered.
+class MockServer {
+ public:
+  // Changes a reply, or replaces it with an error. Runs on the server's threads.
+  using Tamper = std::function<absl::Status(inference::ModelInferResponse&)>;
+
+  explicit MockServer(Tamper tamper = nullptr, const control::StatusResponse& status = {});
+  MockServer(const MockServer&) = delete;
+  MockServer& operator=(const MockServer&) = delete;
+  ~MockServer();
+
+  [[nodiscard]] std::string target() const;
+  [[nodiscard]] SeenCall LastCall() const;
+  [[nodiscard]] int CallCount() const;
+  void AwaitCalls(int count) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// A port that is held, so that nothing else can take it, and on which nothing listens.
+class DeadPort {
+ public:
+  DeadPort();
+  DeadPort(const DeadPort&) = delete;
+  DeadPort& operator=(const DeadPort&) = delete;
+  ~DeadPort();
+
+  [[nodiscard]] std::string target() const { return "127.0.0.1:" + std::to_string(port_); }
+
+ private:
+  int socket_;
+  int port_ = 0;
+};
+
+}  // namespace laneway::test
