@@ -1,0 +1,44 @@
+# The usual commands. docs/building.md describes them and these variables.
+BUILD ?= build
+PREFIX ?= /usr/local
+export BUILD CUDA_ARCH CMAKE_FLAGS JOBS
+
+.PHONY: all setup run test test-full lint format install clean
+.NOTPARALLEL:
+
+all:
+	@scripts/build.sh product
+
+setup:
+	@scripts/setup.sh build
+
+run: setup
+	@scripts/build.sh run
+	"$(BUILD)/bin/laneway" serve $(ARGS)
+
+test:
+	@scripts/setup.sh test
+	@scripts/build.sh test
+	ctest --test-dir "$(BUILD)" --output-on-failure --no-tests=error
+	LANEWAY_BUILD_DIR="$$(realpath "$(BUILD)")" .venv/bin/python -m pytest tests/e2e
+
+test-full: test
+	$(MAKE) test BUILD="$(BUILD)/cpu-only" CMAKE_FLAGS="$(CMAKE_FLAGS) -DLANEWAY_CUDA=OFF"
+	$(MAKE) all BUILD="$(BUILD)/every-architecture" CUDA_ARCH=all
+
+lint:
+	@scripts/setup.sh lint
+	@scripts/build.sh lint
+	@.venv/bin/python -u scripts/lint.py --build "$(BUILD)" --jobs "$$(scripts/jobs.sh)" $(ONLY)
+
+format:
+	@scripts/setup.sh lint
+	@.venv/bin/python -u scripts/lint.py --format $(ONLY)
+
+install: all
+	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+
+# BUILD could name any folder, so only one that CMake made, away from the sources, is removed.
+clean:
+	@if [ -f "$(BUILD)/CMakeCache.txt" ] && [ ! -f "$(BUILD)/CMakeLists.txt" ]; \
+	then rm -rf "$(BUILD)"; else echo "Nothing removed: $(BUILD) is not a build folder."; fi

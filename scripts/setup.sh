@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Installs what is missing to build, test or lint Laneway on Debian or Ubuntu. It never installs CUDA.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# The last row is what the CMake packages of gRPC and prometheus-cpp go looking for.
+build_packages=(
+  g++ cmake ninja-build pkgconf
+  libabsl-dev libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
+  prometheus-cpp-dev libyaml-cpp-dev libcli11-dev libspdlog-dev nlohmann-json3-dev libopenblas-dev
+  libc-ares-dev libre2-dev libssl-dev zlib1g-dev libcurl4-openssl-dev libcivetweb-dev
+)
+test_packages=(libgtest-dev libgmock-dev python3 python3-venv ca-certificates)
+lint_packages=(git clang-19 clang-format-19 clang-tidy-19)
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This system has no apt, so nothing is installed. Laneway needs the equivalents of: $*"
+    return
+  fi
+  local missing=() package
+  for package in "$@"; do
+    if ! dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]})) || return 0
+
+  echo "Laneway needs these packages: ${missing[*]}"
+  local as_root=()
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null || ! sudo true; then
+      echo "Installing them takes root, and sudo is not available. Run this as root, then try again:"
+      echo "  apt-get update && apt-get install -y --no-install-recommends ${missing[*]}"
+      exit 1
+    fi >&2
+    as_root=(sudo)
+  fi
+  echo "Installing them with apt-get."
+  # One broken third-party source fails the update, though these packages do not come from it.
+  "${as_root[@]}" apt-get update -q || echo "Some package lists did not update; trying with the rest."
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -q -y --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
+}
+
+install_python_tools() {
+  local installed=.venv/installed-requirements.txt
+  if [[ -x .venv/bin/python ]] && cmp -s requirements-dev.txt $installed; then return; fi
+  echo "Installing the Python tools of requirements-dev.txt into .venv."
+  python3 -m venv .venv
+  .venv/bin/python -m pip install -q --disable-pip-version-check --only-binary :all: \
+    -r requirements-dev.txt
+  cp requirements-dev.txt $installed
+}
+
+case ${1:-} in
+  build) install_packages "${build_packages[@]}" ;;
+  test)
+    install_packages "${build_packages[@]}" "${test_packages[@]}"
+    install_python_tools
+    ;;
+  lint)
+    install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
+    install_python_tools
+    ;;
+  *)
+    echo "usage: $0 build|test|lint" >&2
+    exit 2
+    ;;
+esac
