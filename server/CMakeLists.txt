@@ -1,2 +1,8 @@
 add_subdirectory(config)
-add_library(laneway_server INTERFACE)
+add_subdirectory(schedule)
+add_subdirectory(metrics)
+add_subdirectory(pool)
+add_subdirectory(rpc)
+
+add_library(laneway_server STATIC commands.cc serve.cc stop_signals.cc)
+target_link_libraries(laneway_server PRIVATE laneway_rpc laneway_protocol spdlog::spdlog CLI11::CLI11)

@@ -10,6 +10,13 @@ function(laneway_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()
 
+# laneway_test_library(NAME SOURCE) builds tests/bin/libNAME.so, for a worker to load.
+function(laneway_test_library name source)
+  add_library(${name} MODULE ${source})
+  target_link_libraries(${name} PRIVATE laneway_handler)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+endfunction()
+
 add_subdirectory(core)
 add_subdirectory(gpu)
 add_subdirectory(server)

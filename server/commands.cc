@@ -1,0 +1,109 @@
+#include "server/commands.h"
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <memory>
+#include <optional>
+
+#include "core/status.h"
+#include "server/config/config.h"
+#include "server/serve.h"
+
+namespace laneway {
+namespace {
+
+struct ServeFlags {
+  std::optional<std::string> config;
+  std::optional<std::string> listen;
+  std::optional<std::string> metrics;
+  std::optional<std::string> device;
+  std::optional<std::string> isolation;
+  std::string model;
+  bool exit_with_stdin = false;
+};
+
+template <typename T>
+absl::Status Override(T& setting, const char* flag, const std::optional<std::string>& text,
+                      absl::StatusOr<T> (*parse)(std::string_view)) {
+  if (!text) return absl::OkStatus();
+  absl::StatusOr<T> value = parse(*text);
+  if (value.ok()) setting = *std::move(value);
+  return WithContext(value.status(), flag);
+}
+
+absl::StatusOr<Config> ConfigFrom(const ServeFlags& flags) {
+  LANEWAY_ASSIGN_OR_RETURN(Config config,
+                           flags.config ? LoadConfig(*flags.config) : DefaultConfig());
+  LANEWAY_RETURN_IF_ERROR(Override(config.listen, "--listen", flags.listen, ParseAddress));
+  LANEWAY_RETURN_IF_ERROR(Override(config.metrics, "--metrics", flags.metrics, ParseAddress));
+  LANEWAY_RETURN_IF_ERROR(Override(config.device, "--device", flags.device, ParseDeviceChoice));
+  LANEWAY_RETURN_IF_ERROR(
+      Override(config.isolation, "--isolation", flags.isolation, ParseIsolationMode));
+  return config;
+}
+
+// What `serve` and `floor` share.
+void AddServeFlags(CLI::App& command, ServeFlags& flags) {
+  command.add_option("--config", flags.config, "Configuration; without one, the built-in models")
+      ->type_name("FILE");
+  command.add_option("--listen", flags.listen, "gRPC address (127.0.0.1:8001); port 0 picks one")
+      ->type_name("HOST:PORT");
+  command.add_option("--device", flags.device, "auto, cpu, cuda or cuda:N")->type_name("DEVICE");
+  command.add_flag("--exit-with-stdin", flags.exit_with_stdin, "Stop when standard input ends");
+}
+
+void AddServe(CLI::App& app, Command& chosen) {
+  const auto flags = std::make_shared<ServeFlags>();
+  CLI::App& serve = *app.add_subcommand("serve", "Serve models; flags override the configuration");
+  AddServeFlags(serve, *flags);
+  serve.add_option("--metrics", flags->metrics, "Prometheus address (127.0.0.1:8002)")
+      ->type_name("HOST:PORT");
+  serve
+      .add_option("--isolation", flags->isolation, "none, streams, priority, clamp, fence or auto")
+      ->type_name("MODE");
+  serve.callback([&chosen, flags] {
+    chosen = [flags]() -> absl::Status {
+      LANEWAY_ASSIGN_OR_RETURN(Config config, ConfigFrom(*flags));
+      return Serve(std::move(config), flags->exit_with_stdin);
+    };
+  });
+}
+
+void AddFloor(CLI::App& app, Command& chosen) {
+  const auto flags = std::make_shared<ServeFlags>();
+  CLI::App& floor = *app.add_subcommand("floor", "Serve the benchmark's floor")->group("");
+  AddServeFlags(floor, *flags);
+  floor.add_option("--model", flags->model, "The cheap model")->required();
+  floor.callback([&chosen, flags] {
+    chosen = [flags]() -> absl::Status {
+      LANEWAY_ASSIGN_OR_RETURN(Config config, ConfigFrom(*flags));
+      return ServeFloorOf(flags->model, std::move(config), flags->exit_with_stdin);
+    };
+  });
+}
+
+void AddCheck(CLI::App& app, Command& chosen) {
+  const auto file = std::make_shared<std::string>();
+  CLI::App& check =
+      *app.add_subcommand("check", "Validate a configuration, and print it with its defaults");
+  check.add_option("FILE", *file, "The configuration")->required();
+  check.callback([&chosen, file] {
+    chosen = [file]() -> absl::Status {
+      LANEWAY_ASSIGN_OR_RETURN(const Config config, LoadConfig(*file));
+      for (const std::string& warning : config.warnings)
+        std::cerr << "warning: " << warning << '\n';
+      std::cout << FormatConfig(config);
+      return absl::OkStatus();
+    };
+  });
+}
+
+}  // namespace
+
+void AddServerCommands(CLI::App& app, Command& chosen) {
+  AddServe(app, chosen);
+  AddCheck(app, chosen);
+  AddFloor(app, chosen);
+}
+
+}  // namespace laneway

@@ -1,0 +1,180 @@
+#include "server/metrics/exporter.h"
+
+#include <prometheus/collectable.h>
+#include <prometheus/exposer.h>
+#include <prometheus/metric_family.h>
+
+#include <limits>
+#include <map>
+
+#include "core/text.h"
+
+namespace laneway {
+namespace {
+
+using prometheus::MetricType;
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+constexpr double kNanosPerSecond = 1e9;
+
+// The answer to one scrape. Names get the prefix laneway_.
+class Scrape {
+ public:
+  void Gauge(const char* name, const char* help, Labels labels, auto value) {
+    Add(name, help, MetricType::Gauge, std::move(labels)).gauge.value = static_cast<double>(value);
+  }
+
+  void Counter(const char* name, const char* help, Labels labels, auto value) {
+    Add(name, help, MetricType::Counter, std::move(labels)).counter.value =
+        static_cast<double>(value);
+  }
+
+  void Distribution(const char* name, const char* help, Labels labels, const Histogram& histogram,
+                    double per_unit) {
+    const HistogramSnapshot snapshot = histogram.Snapshot();
+    auto& out = Add(name, help, MetricType::Histogram, std::move(labels)).histogram;
+    out.sample_sum = static_cast<double>(snapshot.sum) / per_unit;
+    for (std::size_t i = 0; i < snapshot.counts.size(); ++i) {
+      out.sample_count += snapshot.counts[i];
+      out.bucket.push_back(
+          {out.sample_count, i < snapshot.bounds.size()
+                                 ? static_cast<double>(snapshot.bounds[i]) / per_unit
+                                 : std::numeric_limits<double>::infinity()});
+    }
+  }
+
+  std::vector<prometheus::MetricFamily> Finish() && {
+    std::vector<prometheus::MetricFamily> families;
+    families.reserve(families_.size());
+    for (auto& [name, family] : families_) families.push_back(std::move(family));
+    return families;
+  }
+
+ private:
+  prometheus::ClientMetric& Add(const std::string& name, const char* help, MetricType type,
+                                Labels labels) {
+    const prometheus::MetricFamily empty{"laneway_" + name, help, type, {}};
+    auto& metric = families_.try_emplace(name, empty).first->second.metric.emplace_back();
+    metric.label = std::move(labels);
+    return metric;
+  }
+
+  std::map<std::string, prometheus::MetricFamily> families_;
+};
+
+void AddOutcomes(Scrape& scrape, const Labels& route, const OutcomeCounts& outcomes) {
+  for (std::size_t i = 0; i < kOutcomeNames.size(); ++i) {
+    Labels labels = route;
+    labels.push_back({"outcome", std::string(kOutcomeNames.at(i))});
+    scrape.Counter("requests_total", "Messages answered, by how they ended.", labels, outcomes[i]);
+  }
+}
+
+void AddRoute(Scrape& scrape, const Labels& labels, const RouteMetrics& route) {
+  AddOutcomes(scrape, labels, route.outcomes);
+  scrape.Distribution("request_duration_seconds", "From receipt to reply, of successful messages.",
+                      labels, route.total, kNanosPerSecond);
+  scrape.Distribution("queue_duration_seconds", "From receipt until the device began the batch.",
+                      labels, route.queued, kNanosPerSecond);
+  scrape.Distribution("compute_duration_seconds", "Device time of a message's batch.", labels,
+                      route.compute, kNanosPerSecond);
+  scrape.Distribution("batch_messages", "Messages in each batch.", labels, route.batch_messages, 1);
+  scrape.Counter("gpu_busy_seconds_total", "Device time of all batches.", labels,
+                 static_cast<double>(route.busy_ns) / kNanosPerSecond);
+  scrape.Counter("batch_splits_total", "Failed batches that were retried message by message.",
+                 labels, route.split_batches.load());
+}
+
+bool WasUsed(const RouteMetrics& route) {
+  for (std::size_t i = 0; i < kOutcomeNames.size(); ++i) {
+    if (route.outcomes[i] != 0) return true;
+  }
+  return false;
+}
+
+void AddLane(Scrape& scrape, const ServerState& state, std::size_t index) {
+  const LaneConfig& lane = state.config.lanes[index];
+  const LaneMetrics& metrics = state.metrics.lanes[index];
+  const Labels labels = {{"lane", lane.name}};
+  scrape.Gauge("queue_messages", "Messages admitted and not yet answered.", labels,
+               metrics.queue_messages.load());
+  scrape.Gauge("queue_bytes", "Input bytes admitted and not yet answered.", labels,
+               metrics.queue_bytes.load());
+  scrape.Gauge("queue_limit_messages", "The lane's queue.messages.", labels, lane.queue.messages);
+  scrape.Gauge("queue_limit_bytes", "The lane's queue.bytes.", labels, lane.queue.bytes);
+  if (const auto* target = lane.p99_target ? std::get_if<Duration>(&*lane.p99_target) : nullptr) {
+    scrape.Gauge("lane_p99_target_seconds", "The lane's p99_target.", labels, ToSeconds(*target));
+  }
+  // A route has some 350 series, so one that only a rule or a priority leads to waits for its use.
+  for (std::size_t i = 0; i < state.config.models.size(); ++i) {
+    const ModelConfig& model = state.config.models[i];
+    if (model.lane != index && !WasUsed(metrics.models[i])) continue;
+    AddRoute(scrape, {{"lane", lane.name}, {"model", model.spec.name}}, metrics.models[i]);
+  }
+}
+
+void AddDevice(Scrape& scrape, const ServerState& state, const WorkerReport& report) {
+  const DeviceReport& device = report.device;
+  scrape.Gauge("device_info", "The device, and the isolation mode in force.",
+               {{"device", device.kind == DeviceKind::kCuda ? "cuda" : "cpu"},
+                {"name", device.name},
+                {"isolation", std::string(IsolationName(device.isolation))}},
+               1);
+  scrape.Gauge("gpu_sms", "SMs of the device; cores on the cpu device.", {}, device.sms);
+  scrape.Gauge("gpu_memory_total_bytes", "Memory of the device.", {}, device.memory);
+  scrape.Gauge("gpu_memory_used_bytes", "Memory in use on the device.", {},
+               state.channel.header().device_memory_used.load());
+  for (std::size_t i = 0; i < report.lanes.size(); ++i) {
+    scrape.Gauge("lane_sms", "SMs that the lane was really granted.",
+                 {{"lane", state.config.lanes[i].name}}, report.lanes[i].sms);
+  }
+  for (std::size_t i = 0; i < report.models.size(); ++i) {
+    scrape.Gauge("model_graphs", "Shape buckets captured as CUDA graphs; 0 means eager.",
+                 {{"model", state.config.models[i].spec.name}}, report.models[i].graphs);
+  }
+}
+
+class StateCollector final : public prometheus::Collectable {
+ public:
+  explicit StateCollector(const ServerState& state) : state_(state) {}
+
+  [[nodiscard]] std::vector<prometheus::MetricFamily> Collect() const override {
+    Scrape scrape;
+    scrape.Gauge("build_info", "This build.",
+                 {{"version", LANEWAY_VERSION}, {"cuda", LANEWAY_CUDA_VERSION}}, 1);
+    scrape.Gauge("ready", "1 while the server takes messages.", {}, state_.ready());
+    scrape.Counter("worker_restarts_total", "Workers started in place of a lost one.", {},
+                   state_.metrics.worker_restarts.load());
+    AddOutcomes(scrape, {{"lane", ""}, {"model", ""}}, state_.metrics.unrouted);
+    for (std::size_t i = 0; i < state_.config.lanes.size(); ++i) AddLane(scrape, state_, i);
+    if (const WorkerReport* report = state_.report) AddDevice(scrape, state_, *report);
+    return std::move(scrape).Finish();
+  }
+
+ private:
+  const ServerState& state_;
+};
+
+}  // namespace
+
+Exporter::Exporter(const ServerState& state)
+    : address_(state.config.metrics),
+      collector_(std::make_shared<StateCollector>(state)),
+      exposer_(std::make_unique<prometheus::Exposer>(address_.ToString())) {
+  exposer_->RegisterCollectable(collector_);
+  address_.port = exposer_->GetListeningPorts().at(0);
+}
+
+Exporter::~Exporter() = default;
+
+absl::StatusOr<std::unique_ptr<Exporter>> Exporter::Start(const ServerState& state) {
+  try {
+    return std::unique_ptr<Exporter>(new Exporter(state));
+  } catch (const std::exception&) {  // Its text says only that the web server did not start.
+    return absl::UnavailableError(
+        Cat("cannot serve metrics on ", state.config.metrics.ToString(),
+            ": the port is busy, or the address is not this machine's; --metrics sets another"));
+  }
+}
+
+}  // namespace laneway

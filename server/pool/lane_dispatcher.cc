@@ -1,0 +1,255 @@
+#include "server/pool/lane_dispatcher.h"
+
+#include <algorithm>
+
+#include "core/status.h"
+#include "core/text.h"
+
+namespace laneway {
+namespace {
+
+std::int64_t RowsOf(const Message& message) { return message.inputs[0].shape[0]; }
+
+}  // namespace
+
+LaneDispatcher::LaneDispatcher(ServerState& state, std::size_t lane)
+    : state_(state),
+      lane_(lane),
+      mailbox_(state.channel.mailbox(lane)),
+      metrics_(state.metrics.lanes[lane]),
+      scheduler_({.messages = state.config.lanes[lane].queue.messages,
+                  .bytes = state.config.lanes[lane].queue.bytes,
+                  .slot_bytes = state.channel.slot_bytes(),
+                  .slots = kSlotsPerLane}),
+      mover_("move-" + state.config.lanes[lane].name) {}
+
+Ticket LaneDispatcher::TicketFor(const Message& message, MessageId id) const {
+  Ticket ticket{.id = id,
+                .model = message.model,
+                .bytes = TotalBytes(message.inputs),
+                .expires = std::min(message.deadline, message.received + message.queue_timeout)};
+  if (state_.report.load()->models[message.model].rows_independent) {
+    ticket.rows = RowsOf(message);
+    ticket.max_rows = state_.config.models[message.model].spec.max_batch;
+    for (const TensorData& input : message.inputs) {
+      ticket.row_shape.insert(ticket.row_shape.end(), input.shape.begin() + 1, input.shape.end());
+    }
+  }
+  return ticket;
+}
+
+void LaneDispatcher::Submit(Message& message) {
+  Lock lock(mutex_);
+  // The id is set before `cancelled` is read, and a canceller does the reverse, so one sees the
+  // other.
+  const MessageId id = message.id = ++last_id_;
+  if (message.cancelled) {
+    lock.unlock();
+    FailAbandoned(message, Clock::now());
+    return;
+  }
+  const bool closed = !closed_.ok();
+  const absl::Status admitted = closed ? closed_ : scheduler_.Admit(TicketFor(message, id));
+  if (!admitted.ok()) {
+    lock.unlock();
+    const bool full = !closed && absl::IsUnavailable(admitted);
+    message.Fail(full ? Outcome::kQueueFull : OutcomeOf(admitted),
+                 WithContext(admitted, "lane " + state_.config.lanes[lane_].name));
+    return;
+  }
+  admitted_.emplace(id, &message);
+  Advance(std::move(lock));
+}
+
+void LaneDispatcher::Cancel(MessageId id) {
+  Lock lock(mutex_);
+  if (!scheduler_.Cancel(id)) return;
+  Message* message = Take(id);
+  Publish();
+  lock.unlock();
+  FailAbandoned(*message, Clock::now());
+}
+
+void LaneDispatcher::Advance(Lock lock) {
+  const TimePoint now = Clock::now();
+  const absl::Status closed = closed_;
+  Members dropped;
+  for (const MessageId id : scheduler_.Expire(closed.ok() ? now : TimePoint::max())) {
+    dropped.push_back(Take(id));
+  }
+  absl::InlinedVector<Dispatch, kSlotsPerLane> dispatches;
+  while (std::optional<Dispatch> next = worker_ready_ ? scheduler_.Next() : std::nullopt) {
+    for (const MessageId id : next->messages)
+      slots_.at(next->slot).members.push_back(admitted_.at(id));
+    dispatches.push_back(*std::move(next));
+  }
+  Publish();
+  lock.unlock();
+  for (const Dispatch& each : dispatches) RunSoon(each.bytes, &LaneDispatcher::Fill, each.slot);
+  for (Message* message : dropped) {
+    if (closed.ok()) {
+      FailAbandoned(*message, now);
+    } else {
+      message->Fail(Outcome::kUnavailable, closed);
+    }
+  }
+}
+
+// NOLINTBEGIN(misc-no-recursion): a step ends in Advance, which starts steps only for free slots.
+void LaneDispatcher::Fill(std::uint32_t slot) {
+  SlotBatch& batch = slots_.at(slot);
+  absl::InlinedVector<const Tensors*, 8> inputs;
+  for (const Message* message : batch.members) inputs.push_back(&message->inputs);
+  WriteBatch(state_.channel.slot(lane_, slot), batch.members.front()->model, inputs);
+  Lock lock(mutex_);
+  // A large copy takes long enough for the worker, or a client, to go.
+  if (!worker_ready_ || std::ranges::any_of(batch.members, &Message::cancelled)) {
+    Requeue(std::move(lock), slot, false);
+    return;
+  }
+  batch.submitted = true;
+  mailbox_.submitted.Push(slot);
+  lock.unlock();
+  mailbox_.bell.Ring();
+}
+
+void LaneDispatcher::Poll(TimePoint now) {
+  if (now >= next_expiry_.load()) Advance(Lock(mutex_));
+  for (std::uint32_t i = 0; i < kSlotsPerLane && mailbox_.completed.written() != cursor_; ++i) {
+    Lock lock(mutex_);
+    std::uint32_t cursor = cursor_;
+    const std::uint32_t slot = mailbox_.completed.Pop(cursor).value_or(kSlotsPerLane);
+    cursor_ = cursor;
+    if (slot >= kSlotsPerLane || !std::exchange(slots_.at(slot).submitted, false)) continue;
+    const std::size_t model = slots_.at(slot).members.front()->model;
+    lock.unlock();
+    const std::size_t outputs = state_.report.load()->models[model].outputs.size();
+    const TensorPlace& last = mailbox_.results.at(slot).outputs.at(outputs - 1);
+    RunSoon(last.offset + last.bytes, &LaneDispatcher::Empty, slot);
+  }
+}
+
+absl::StatusOr<Tensors> LaneDispatcher::ReadResult(std::uint32_t slot) const {
+  const Members& members = slots_.at(slot).members;
+  const ModelReport& model = state_.report.load()->models[members.front()->model];
+  LANEWAY_ASSIGN_OR_RETURN(Tensors outputs,
+                           ReadOutputs(state_.channel.slot(lane_, slot), model.outputs));
+  if (!model.rows_independent) return outputs;
+  std::int64_t rows = 0;
+  for (const Message* message : members) rows += RowsOf(*message);
+  for (const TensorData& output : outputs) {
+    if (output.shape[0] == rows) continue;
+    return absl::InternalError(Cat("the handler declares its rows independent, but gave ",
+                                   output.shape[0], " rows for ", rows));
+  }
+  return outputs;
+}
+
+void LaneDispatcher::Empty(std::uint32_t slot) {
+  const BatchResult& result = mailbox_.results.at(slot);
+  const BatchTimes times{result.started, std::max(result.compute, Duration::zero())};
+  const std::size_t model = slots_.at(slot).members.front()->model;
+  const std::size_t size = slots_.at(slot).members.size();
+  RouteMetrics& metrics = metrics_.models[model];
+  metrics.busy_ns.fetch_add(times.compute.count(), std::memory_order_relaxed);
+  metrics.batch_messages.Record(static_cast<std::int64_t>(size));
+
+  const absl::StatusOr<Tensors> outputs = ReadResult(slot);
+  if (!outputs.ok() && size > 1) {
+    ++metrics.split_batches;
+    Requeue(Lock(mutex_), slot, true);
+    return;
+  }
+  std::int64_t row = 0;
+  for (Message* message : Release(slot)) {
+    const std::int64_t rows = size > 1 ? RowsOf(*message) : 0;
+    if (message->cancelled) {
+      FailAbandoned(*message, Clock::now());
+    } else if (!outputs.ok()) {
+      message->Fail(
+          OutcomeOf(outputs.status()),
+          WithContext(outputs.status(), "model " + state_.config.models[model].spec.name));
+    } else {
+      message->Succeed(size > 1 ? SliceRows(*outputs, row, rows) : *outputs, times);
+    }
+    row += rows;
+  }
+  Free(slot);
+}
+
+void LaneDispatcher::Requeue(Lock lock, std::uint32_t slot, bool alone) {
+  scheduler_.Requeue(slot, alone);
+  scheduler_.Free(slot);
+  Members cancelled;
+  for (Message* message : std::exchange(slots_.at(slot).members, {})) {
+    if (message->cancelled && scheduler_.Cancel(message->id))
+      cancelled.push_back(Take(message->id));
+  }
+  Advance(std::move(lock));
+  for (Message* message : cancelled) FailAbandoned(*message, Clock::now());
+}
+
+// Before the answers, so that a client that has one finds its place in the queue free.
+LaneDispatcher::Members LaneDispatcher::Release(std::uint32_t slot) {
+  const Lock lock(mutex_);
+  scheduler_.Release(slot);
+  for (const Message* message : slots_.at(slot).members) admitted_.erase(message->id);
+  Publish();
+  return std::exchange(slots_.at(slot).members, {});
+}
+
+void LaneDispatcher::Free(std::uint32_t slot) {
+  Lock lock(mutex_);
+  scheduler_.Free(slot);
+  Advance(std::move(lock));
+}
+// NOLINTEND(misc-no-recursion)
+
+void LaneDispatcher::Resume() {
+  Lock lock(mutex_);
+  cursor_ = mailbox_.completed.written();
+  worker_ready_ = true;
+  Advance(std::move(lock));
+}
+
+void LaneDispatcher::Suspend(const absl::Status& cause) {
+  Lock lock(mutex_);
+  worker_ready_ = false;
+  lock.unlock();
+  Poll(Clock::now());  // What the worker did complete stands.
+  for (std::uint32_t slot = 0; slot < kSlotsPerLane; ++slot) {
+    lock.lock();
+    const bool lost = std::exchange(slots_.at(slot).submitted, false);
+    lock.unlock();
+    if (!lost) continue;
+    for (Message* message : Release(slot)) message->Fail(Outcome::kUnavailable, cause);
+    Free(slot);
+  }
+}
+
+void LaneDispatcher::Close(const absl::Status& cause) {
+  Lock lock(mutex_);
+  closed_ = cause;
+  Advance(std::move(lock));
+}
+
+Message* LaneDispatcher::Take(MessageId id) { return admitted_.extract(id).mapped(); }
+
+void LaneDispatcher::Publish() {
+  metrics_.queue_messages.store(scheduler_.messages(), std::memory_order_relaxed);
+  metrics_.queue_bytes.store(scheduler_.bytes(), std::memory_order_relaxed);
+  // Whoever sleeps until the next expiry must hear that it has come closer.
+  const TimePoint next = scheduler_.next_expiry();
+  if (next < next_expiry_.exchange(next)) state_.channel.header().bell.Ring();
+}
+
+void LaneDispatcher::RunSoon(std::uint64_t bytes, void (LaneDispatcher::*step)(std::uint32_t),
+                             std::uint32_t slot) {
+  if (bytes <= kLargestInlineCopy) {
+    (this->*step)(slot);
+  } else {
+    mover_.Post([this, step, slot] { (this->*step)(slot); });
+  }
+}
+
+}  // namespace laneway

@@ -1,0 +1,54 @@
+// A valid message on its way through a lane.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <atomic>
+#include <cstdint>
+
+#include "core/channel/batch.h"
+#include "core/clock.h"
+#include "server/metrics/metrics.h"
+#include "server/schedule/lane_scheduler.h"
+
+namespace laneway {
+
+// Up to this size a polling thread copies or parses a message itself, which is quicker than waking
+// another. Above it, the work would hold up the messages behind.
+inline constexpr std::uint64_t kLargestInlineCopy = std::uint64_t{1} << 20U;
+
+struct BatchTimes {
+  TimePoint started;
+  Duration compute{};
+};
+
+// Once submitted it gets exactly one of Succeed and Fail, on any thread and with no lock held. It
+// must stay alive until then, and is not touched after.
+class Message {
+ public:
+  virtual ~Message() = default;
+
+  // `outputs` are valid during the call only.
+  virtual void Succeed(const Tensors& outputs, const BatchTimes& times) = 0;
+  virtual void Fail(Outcome outcome, const absl::Status& status) = 0;
+
+  // Set before it is submitted.
+  std::size_t model = 0;
+  std::size_t lane = 0;
+  Tensors inputs;
+  TimePoint received;
+  Duration queue_timeout{};
+  TimePoint deadline = TimePoint::max();
+
+  // The dispatcher's. A cancellation may come before, during or after submission.
+  std::atomic<MessageId> id = 0;
+  std::atomic<bool> cancelled = false;
+};
+
+// The outcome of an error from validation or from a handler.
+Outcome OutcomeOf(const absl::Status& status);
+
+// Fails a message whose client has gone, or whose time is up, with the status that says which.
+void FailAbandoned(Message& message, TimePoint now);
+
+}  // namespace laneway

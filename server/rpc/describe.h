@@ -1,0 +1,28 @@
+// The calls that only describe the server. None takes a lock or waits.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "proto/control.pb.h"
+#include "proto/inference.pb.h"
+#include "server/state.h"
+
+namespace laneway {
+
+absl::StatusOr<inference::ServerLiveResponse> Describe(const ServerState& state,
+                                                       const inference::ServerLiveRequest& request);
+absl::StatusOr<inference::ServerReadyResponse> Describe(
+    const ServerState& state, const inference::ServerReadyRequest& request);
+absl::StatusOr<inference::ModelReadyResponse> Describe(const ServerState& state,
+                                                       const inference::ModelReadyRequest& request);
+absl::StatusOr<inference::ServerMetadataResponse> Describe(
+    const ServerState& state, const inference::ServerMetadataRequest& request);
+absl::StatusOr<inference::ModelMetadataResponse> Describe(
+    const ServerState& state, const inference::ModelMetadataRequest& request);
+absl::StatusOr<control::StatusResponse> Describe(const ServerState& state,
+                                                 const control::StatusRequest& request);
+
+// The worker's report, or UNAVAILABLE while the first worker loads.
+absl::StatusOr<const WorkerReport*> LoadedReport(const ServerState& state);
+
+}  // namespace laneway

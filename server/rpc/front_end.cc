@@ -1,0 +1,58 @@
+#include "server/rpc/front_end.h"
+
+#include "core/status.h"
+#include "server/rpc/calls.h"
+#include "server/rpc/pollers.h"
+
+namespace laneway {
+namespace {
+
+// How long clients have to read their last answers.
+constexpr std::chrono::seconds kLastReadLimit(2);
+
+class GrpcFrontEnd final : public FrontEnd, private EventSource {
+ public:
+  GrpcFrontEnd(ServerState& state, Dispatcher& dispatcher, std::unique_ptr<Transport> transport)
+      : transport_(std::move(transport)), site_{state, dispatcher, *transport_} {
+    AwaitInferCalls(site_);
+    AwaitDescribeCalls(site_);
+    pollers_.emplace(static_cast<EventSource&>(*this),
+                     state.polling ? Pollers::CountFor(UsableCores()) : 0);
+  }
+  GrpcFrontEnd(const GrpcFrontEnd&) = delete;
+  GrpcFrontEnd& operator=(const GrpcFrontEnd&) = delete;
+
+  ~GrpcFrontEnd() override {
+    transport_->server->Shutdown(std::chrono::system_clock::now() + kLastReadLimit);
+    while (site_.live_calls != 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    transport_->queue->Shutdown();
+    pollers_.reset();
+  }
+
+  [[nodiscard]] const Address& address() const override { return transport_->address; }
+  [[nodiscard]] TimePoint last_traffic() const override {
+    return site_.last_traffic.load(std::memory_order_relaxed);
+  }
+
+ private:
+  bool Step(bool wait) override {
+    if (!wait) site_.dispatcher.Poll(Clock::now());
+    return transport_->Step(wait);
+  }
+
+  void SetPolled(bool polled) override { site_.dispatcher.SetPolled(polled); }
+
+  std::unique_ptr<Transport> transport_;
+  CallSite site_;
+  std::optional<Pollers> pollers_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<FrontEnd>> FrontEnd::Start(ServerState& state,
+                                                          Dispatcher& dispatcher) {
+  LANEWAY_ASSIGN_OR_RETURN(std::unique_ptr<Transport> transport, Transport::Listen(state.config));
+  return std::make_unique<GrpcFrontEnd>(state, dispatcher, std::move(transport));
+}
+
+}  // namespace laneway

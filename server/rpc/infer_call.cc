@@ -1,0 +1,176 @@
+#include <grpcpp/support/proto_buffer_reader.h>
+
+#include <algorithm>
+
+#include "core/status.h"
+#include "server/rpc/calls.h"
+#include "server/rpc/describe.h"
+#include "server/rpc/reply.h"
+#include "server/rpc/request.h"
+#include "server/schedule/classifier.h"
+
+namespace laneway {
+namespace {
+
+// Calls posted ahead, so that a burst finds one waiting.
+constexpr int kInferCallsAwaited = 16;
+
+TimePoint DeadlineOf(const grpc::ServerContext& context, TimePoint now) {
+  const auto deadline = context.deadline();
+  if (deadline == std::chrono::system_clock::time_point::max()) return TimePoint::max();
+  return now +
+         std::min<Duration>(deadline - std::chrono::system_clock::now(), std::chrono::years(1));
+}
+
+grpc::ByteBuffer AdoptBytes(std::string bytes) {
+  auto* owned = new std::string(std::move(bytes));
+  const grpc::Slice slice(
+      owned->data(), owned->size(), [](void* text) { delete static_cast<std::string*>(text); },
+      owned);
+  return {&slice, 1};
+}
+
+// One ModelInfer. It lives until gRPC has reported both that its answer has gone and that the call
+// is over, which come in either order and on any poller.
+class InferCall final : public Message {
+ public:
+  static void Await(CallSite& site) {
+    auto* call = new InferCall(site);
+    grpc::ServerCompletionQueue* queue = site.transport.queue.get();
+    call->context_.AsyncNotifyWhenDone(call->over_.tag());
+    site.transport.inference.RequestModelInfer(&call->context_, &call->wire_, &call->writer_, queue,
+                                               queue, call->arrived_.tag());
+  }
+
+  void Succeed(const Tensors& outputs, const BatchTimes& times) override {
+    const ServerState& state = site_.state;
+    const Duration queued = std::max(times.started - received, Duration::zero());
+    const grpc::ByteBuffer reply =
+        AdoptBytes(EncodeReply({.model = request_.model_name(),
+                                .id = request_.id(),
+                                .lane = state.config.lanes[lane].name,
+                                .queued = queued,
+                                .compute = times.compute,
+                                .specs = state.report.load()->models[model].outputs,
+                                .outputs = outputs,
+                                .chosen = valid_.outputs}));
+    const TimePoint now = Clock::now();
+    RouteMetrics& metrics = site_.state.metrics.lanes[lane].models[model];
+    metrics.total.Record((now - received).count());
+    metrics.queued.Record(queued.count());
+    metrics.compute.Record(times.compute.count());
+    metrics.outcomes.Count(Outcome::kOk);
+    site_.last_traffic.store(now, std::memory_order_relaxed);
+    DropInputs();
+    writer_.Finish(reply, grpc::Status::OK, answered_.tag());
+  }
+
+  void Fail(Outcome outcome, const absl::Status& status) override {
+    Metrics& metrics = site_.state.metrics;
+    (routed_ ? metrics.lanes[lane].models[model].outcomes : metrics.unrouted).Count(outcome);
+    DropInputs();
+    writer_.FinishWithError(GrpcStatus(status), answered_.tag());
+  }
+
+ private:
+  class Event final : public CallEvent {
+   public:
+    Event(InferCall& call, void (InferCall::*step)(bool)) : call_(call), step_(step) {}
+    void Proceed(bool ok) override { (call_.*step_)(ok); }
+    CallEvent* tag() { return this; }
+
+   private:
+    InferCall& call_;
+    void (InferCall::*step_)(bool);
+  };
+
+  explicit InferCall(CallSite& site) : live_(site), site_(site) {}
+
+  void OnArrived(bool ok) {
+    if (!ok) {
+      delete this;  // The server is shutting down; a call that never began has no other event.
+      return;
+    }
+    CallSite& site = site_;  // Once submitted, this call may be gone at any moment.
+    const LiveCall until_replaced(site);
+    received = Clock::now();
+    site.last_traffic.store(received, std::memory_order_relaxed);
+    if (wire_.Length() <= kLargestInlineCopy) {
+      Submit();
+    } else {
+      site.parser.Post([this] { Submit(); });
+    }
+    Await(site);
+  }
+
+  void OnOver(bool /*ok*/) {
+    if (context_.IsCancelled()) site_.dispatcher.Cancel(*this);
+    Unreference(true);
+  }
+
+  void Unreference(bool /*ok*/) {
+    if (--events_left_ == 0) delete this;
+  }
+
+  void Submit() {
+    if (const absl::Status status = Read(); !status.ok()) {
+      Fail(OutcomeOf(status), status);
+      return;
+    }
+    site_.dispatcher.Submit(*this);
+  }
+
+  absl::Status Read() {
+    const Config& config = site_.state.config;
+    if (grpc::ProtoBufferReader reader(&wire_); !request_.ParseFromZeroCopyStream(&reader)) {
+      return absl::InvalidArgumentError("the request is not a well-formed ModelInferRequest");
+    }
+    wire_.Clear();
+    LANEWAY_ASSIGN_OR_RETURN(model,
+                             FindModel(config, request_.model_name(), request_.model_version()));
+    lane = config.models[model].lane;
+    routed_ = true;
+    if (site_.state.draining) return absl::UnavailableError("the server is shutting down");
+    LANEWAY_ASSIGN_OR_RETURN(const WorkerReport* report, LoadedReport(site_.state));
+    LANEWAY_ASSIGN_OR_RETURN(valid_, ValidateRequest(request_, report->models[model]));
+    inputs = std::move(valid_.inputs);
+    lane = Classify(config, {model, TotalBytes(inputs), valid_.priority},
+                    [this](const std::string& name, const std::string& value) {
+                      const auto [first, last] = context_.client_metadata().equal_range(name);
+                      return std::any_of(first, last,
+                                         [&](auto& each) { return each.second == value; });
+                    });
+    queue_timeout =
+        std::min(config.lanes[lane].queue.timeout, valid_.timeout.value_or(Duration::max()));
+    deadline = DeadlineOf(context_, received);
+    return absl::OkStatus();
+  }
+
+  // A client may be slow to read its answer, and no queue's bound counts these any longer.
+  void DropInputs() {
+    inference::ModelInferRequest().Swap(&request_);
+    valid_.packed.clear();
+    wire_.Clear();
+  }
+
+  LiveCall live_;
+  CallSite& site_;
+  grpc::ServerContext context_;
+  grpc::ByteBuffer wire_;
+  grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> writer_{&context_};
+  inference::ModelInferRequest request_;
+  ValidRequest valid_;
+  bool routed_ = false;
+  Event arrived_{*this, &InferCall::OnArrived};
+  Event over_{*this, &InferCall::OnOver};
+  Event answered_{*this, &InferCall::Unreference};
+  std::atomic<int> events_left_ = 2;
+};
+
+}  // namespace
+
+void AwaitInferCalls(CallSite& site) {
+  for (int i = 0; i < kInferCallsAwaited; ++i) InferCall::Await(site);
+}
+
+}  // namespace laneway

@@ -1,0 +1,55 @@
+// The threads that drive the completion queue: polling while messages flow, asleep when they stop.
+//
+// gRPC reads and writes sockets on whichever thread polls, so a large message can hold a poller for
+// hundreds of microseconds. Several threads polling at once would cure that, but they fight over
+// gRPC's locks. So one leads, and the others watch it; if it is away too long, one takes over.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+#include "core/clock.h"
+
+namespace laneway {
+
+// What the pollers poll. Any of them may call it, at times several at once.
+class EventSource {
+ public:
+  virtual ~EventSource() = default;
+
+  // Handles at most one event, waiting for it if `wait`. False once the source has shut down.
+  virtual bool Step(bool wait) = 0;
+  // Called, in turn with true and false, when polling begins and ends.
+  virtual void SetPolled(bool polled) = 0;
+  // When a message last came or went.
+  [[nodiscard]] virtual TimePoint last_traffic() const = 0;
+};
+
+// Destroying it waits until the source has shut down.
+class Pollers {
+ public:
+  // With a `count` of 0 nothing polls, and one thread waits for each event.
+  Pollers(EventSource& source, int count);
+
+  // One for each four cores, up to three: a connection can hold one to read and one to write.
+  static int CountFor(int cores);
+
+ private:
+  static constexpr int kAsleep = -1;  // One thread waits for an event, the rest for a leader.
+  static constexpr int kStopped = -2;
+
+  void Run(int self);
+  bool Lead(int self);
+  bool Sleep(int self);
+  void Watch(int self, int leader);
+
+  EventSource& source_;
+  const bool polls_;
+  alignas(64) std::atomic<int> leader_ = 0;
+  std::atomic<TimePoint> heartbeat_ = TimePoint::max();
+  alignas(64) std::vector<std::jthread> threads_;
+};
+
+}  // namespace laneway

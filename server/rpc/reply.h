@@ -1,0 +1,26 @@
+// The answer to an inference request, as bytes for the wire.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "core/channel/batch.h"
+#include "core/clock.h"
+
+namespace laneway {
+
+struct ReplyParts {
+  const std::string& model;
+  const std::string& id;
+  const std::string& lane;
+  Duration queued;
+  Duration compute;
+  std::span<const TensorSpec> specs;
+  const Tensors& outputs;
+  std::span<const std::size_t> chosen;  // Indices into both.
+};
+
+// A serialised ModelInferResponse. It copies the outputs once.
+std::string EncodeReply(const ReplyParts& parts);
+
+}  // namespace laneway

@@ -1,0 +1,50 @@
+// gRPC's side of a server: its listener, services and completion queue.
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <grpcpp/completion_queue.h>
+#include <grpcpp/server.h>
+
+#include <memory>
+
+#include "proto/control.grpc.pb.h"
+#include "proto/inference.grpc.pb.h"
+#include "server/config/config.h"
+
+namespace laneway {
+
+// The tag of every operation on the completion queue.
+class CallEvent {
+ public:
+  virtual void Proceed(bool ok) = 0;
+
+ protected:
+  ~CallEvent() = default;
+};
+
+struct Transport {
+  using Base = inference::GRPCInferenceService;
+  // ModelInfer comes and goes as bytes, so that a large one is not parsed by a polling thread.
+  using Inference = Base::WithRawMethod_ModelInfer<
+      Base::WithAsyncMethod_ServerLive<Base::WithAsyncMethod_ServerReady<
+          Base::WithAsyncMethod_ModelReady<Base::WithAsyncMethod_ServerMetadata<
+              Base::WithAsyncMethod_ModelMetadata<Base::Service>>>>>>;
+
+  // Listens on the configuration's `listen`.
+  static absl::StatusOr<std::unique_ptr<Transport>> Listen(const Config& config);
+
+  // Handles at most one event, waiting for it if `wait`. False once the queue has shut down.
+  [[nodiscard]] bool Step(bool wait) const;
+
+  Address address;  // With the port really taken.
+  Inference inference;
+  control::Control::AsyncService control;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue;
+  std::unique_ptr<grpc::Server> server;
+};
+
+inline grpc::Status GrpcStatus(const absl::Status& status) {
+  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+}
+
+}  // namespace laneway

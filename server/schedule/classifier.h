@@ -1,0 +1,25 @@
+// Chooses a message's lane.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <cstdint>
+#include <string>
+
+#include "server/config/config.h"
+
+namespace laneway {
+
+// Whether the call carries this header with this value.
+using HeaderTest = absl::FunctionRef<bool(const std::string& name, const std::string& value)>;
+
+struct MessageTraits {
+  std::size_t model = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t priority = 0;  // 1 is the first lane; 0, or past the last, expresses no wish.
+};
+
+// The lane of the first rule that matches, else of the priority, else of the model.
+std::size_t Classify(const Config& config, const MessageTraits& message, HeaderTest has_header);
+
+}  // namespace laneway

@@ -1,0 +1,117 @@
+#include "server/schedule/lane_scheduler.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "core/units.h"
+
+namespace laneway {
+namespace {
+
+// Bounds the search for a batch's members, so that a long, mixed queue drains in linear time.
+constexpr int kMostPassedOver = 64;
+
+bool CanJoin(const Ticket& first, const Ticket& other) {
+  return other.max_rows > 0 && other.model == first.model && other.row_shape == first.row_shape;
+}
+
+}  // namespace
+
+absl::Status LaneScheduler::Admit(Ticket ticket) {
+  if (ticket.bytes > std::min(limits_.bytes, limits_.slot_bytes)) {
+    const bool slot = ticket.bytes > limits_.slot_bytes;
+    return absl::ResourceExhaustedError(
+        Cat("a message of ", ticket.bytes, " bytes is over ", slot ? "max_message" : "queue.bytes",
+            ", ", FormatBytes(slot ? limits_.slot_bytes : limits_.bytes)));
+  }
+  if (messages_ >= limits_.messages) {
+    return absl::UnavailableError(Cat("the queue is full: queue.messages is ", limits_.messages));
+  }
+  if (ticket.bytes > limits_.bytes - bytes_) {
+    return absl::UnavailableError(
+        Cat("the queue is full: queue.bytes is ", FormatBytes(limits_.bytes)));
+  }
+  ++messages_;
+  bytes_ += ticket.bytes;
+  Enqueue(std::move(ticket));
+  return absl::OkStatus();
+}
+
+bool LaneScheduler::Cancel(MessageId id) {
+  const auto found = waiting_.find(id);
+  if (found == waiting_.end()) return false;
+  Forget(Dequeue(found));
+  return true;
+}
+
+std::vector<MessageId> LaneScheduler::Expire(TimePoint now) {
+  std::vector<MessageId> expired;
+  while (!expiries_.empty() && expiries_.begin()->first <= now) {
+    Cancel(expired.emplace_back(expiries_.begin()->second));
+  }
+  return expired;
+}
+
+TimePoint LaneScheduler::next_expiry() const {
+  return expiries_.empty() ? TimePoint::max() : expiries_.begin()->first;
+}
+
+std::optional<Dispatch> LaneScheduler::Next() {
+  const auto slot = std::ranges::find(slots_, false, &SlotUse::taken);
+  if (waiting_.empty() || slot == slots_.end()) return std::nullopt;
+  slot->taken = true;
+  Dispatch dispatch{.slot = static_cast<std::uint32_t>(slot - slots_.begin())};
+  std::int64_t rows_left = waiting_.begin()->second.max_rows;
+  const auto take = [&](Waiting::iterator waiting) {
+    const Ticket& ticket = slot->tickets.emplace_back(Dequeue(waiting));
+    dispatch.messages.push_back(ticket.id);
+    dispatch.bytes += ticket.bytes;
+    rows_left -= ticket.rows;
+  };
+  take(waiting_.begin());
+  int passed_over = 0;
+  for (auto next = waiting_.begin();
+       next != waiting_.end() && rows_left > 0 && passed_over < kMostPassedOver;) {
+    const Ticket& ticket = next->second;
+    if (!CanJoin(slot->tickets.front(), ticket)) {
+      ++passed_over;
+      ++next;
+    } else if (ticket.rows <= rows_left && ticket.bytes <= limits_.slot_bytes - dispatch.bytes) {
+      take(next++);
+    } else {
+      break;  // Later messages of its kind must not overtake it.
+    }
+  }
+  return dispatch;
+}
+
+void LaneScheduler::Release(std::uint32_t slot) {
+  for (const Ticket& ticket : slots_.at(slot).tickets) Forget(ticket);
+  slots_.at(slot).tickets.clear();
+}
+
+void LaneScheduler::Requeue(std::uint32_t slot, bool alone) {
+  for (Ticket& ticket : slots_.at(slot).tickets) {
+    if (alone) ticket.max_rows = 0;
+    Enqueue(std::move(ticket));
+  }
+  slots_.at(slot).tickets.clear();
+}
+
+void LaneScheduler::Enqueue(Ticket ticket) {
+  const MessageId id = ticket.id;
+  expiries_.emplace(ticket.expires, id);
+  waiting_.emplace_hint(waiting_.end(), id, std::move(ticket));
+}
+
+Ticket LaneScheduler::Dequeue(Waiting::iterator waiting) {
+  expiries_.erase({waiting->second.expires, waiting->first});
+  return std::move(waiting_.extract(waiting).mapped());
+}
+
+void LaneScheduler::Forget(const Ticket& ticket) {
+  --messages_;
+  bytes_ -= ticket.bytes;
+}
+
+}  // namespace laneway

@@ -1,0 +1,94 @@
+// Decides what one lane admits, and what it runs next. State and the time go in and decisions come
+// out: there is no thread, lock or clock here.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "core/clock.h"
+#include "core/tensor.h"
+
+namespace laneway {
+
+// Ids rise with arrival, and so give the order of service.
+using MessageId = std::uint64_t;
+
+// What the scheduler needs to know of a message.
+struct Ticket {
+  MessageId id = 0;
+  std::size_t model = 0;
+  std::uint64_t bytes = 0;
+  TimePoint expires = TimePoint::max();
+  // Messages of one model and one row shape may share a batch of up to max_rows rows. With a
+  // max_rows of 0 the message runs alone.
+  std::int64_t rows = 0;
+  std::int64_t max_rows = 0;
+  Shape row_shape;
+};
+
+struct LaneLimits {
+  std::uint64_t messages = 0;  // Admitted and not yet released, like `bytes`.
+  std::uint64_t bytes = 0;
+  std::uint64_t slot_bytes = 0;
+  std::uint32_t slots = 0;
+};
+
+struct Dispatch {
+  std::uint32_t slot = 0;
+  std::vector<MessageId> messages;
+  std::uint64_t bytes = 0;
+};
+
+// The oldest waiting message always goes next, and as soon as a slot is free: a batch is made only
+// of what is already waiting. So a message waits at most for the batches of those before it.
+class LaneScheduler {
+ public:
+  explicit LaneScheduler(const LaneLimits& limits) : limits_(limits), slots_(limits.slots) {}
+
+  // UNAVAILABLE means full for now, and RESOURCE_EXHAUSTED that the message will never fit.
+  absl::Status Admit(Ticket ticket);
+
+  // Removes a waiting message. False if it is not waiting, as when it is in a slot.
+  bool Cancel(MessageId id);
+
+  // Removes and returns the waiting messages whose time is up.
+  std::vector<MessageId> Expire(TimePoint now);
+  [[nodiscard]] TimePoint next_expiry() const;
+
+  // Takes a slot, if one is free and a message waits. Then call Release or Requeue, and then Free.
+  std::optional<Dispatch> Next();
+  // The slot's messages are about to be answered, and no longer count against the limits.
+  void Release(std::uint32_t slot);
+  // The slot's messages wait again, in their old places; if `alone`, never again in a batch.
+  void Requeue(std::uint32_t slot, bool alone);
+  void Free(std::uint32_t slot) { slots_.at(slot).taken = false; }
+
+  [[nodiscard]] std::uint64_t messages() const { return messages_; }
+  [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
+
+ private:
+  using Waiting = std::map<MessageId, Ticket>;
+
+  struct SlotUse {
+    bool taken = false;
+    std::vector<Ticket> tickets;
+  };
+
+  void Enqueue(Ticket ticket);
+  Ticket Dequeue(Waiting::iterator waiting);
+  void Forget(const Ticket& ticket);
+
+  LaneLimits limits_;
+  Waiting waiting_;
+  std::set<std::pair<TimePoint, MessageId>> expiries_;
+  std::vector<SlotUse> slots_;
+  std::uint64_t messages_ = 0;
+  std::uint64_t bytes_ = 0;
+};
+
+}  // namespace laneway

@@ -1,0 +1,153 @@
+#include "server/serve.h"
+
+#include <malloc.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <future>
+#include <iostream>
+
+#include "core/status.h"
+#include "core/text.h"
+#include "server/metrics/exporter.h"
+#include "server/pool/supervisor.h"
+#include "server/rpc/floor.h"
+#include "server/rpc/front_end.h"
+#include "server/rpc/request.h"
+#include "server/stop_signals.h"
+
+namespace laneway {
+namespace {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+constexpr Duration kDrainLimit = seconds(25);  // Within the 30 s that Kubernetes allows.
+
+void PrepareServerProcess() {
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("laneway"));
+  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
+  // Unmapping a large message's memory interrupts every core that runs one of this process's
+  // threads, the pollers too. So memory is kept while traffic flows, and shed when it stops.
+  // NOLINTBEGIN(concurrency-mt-unsafe): no other thread exists yet.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  // NOLINTEND(concurrency-mt-unsafe)
+}
+
+void ShedMemoryUntilStopped(const FrontEnd& front_end, const Channel& channel, StopSignals& stop) {
+  for (TimePoint shed_at; !stop.Wait(seconds(1));) {
+    const TimePoint traffic = front_end.last_traffic();
+    if (traffic == shed_at || Clock::now() - traffic < seconds(1)) continue;
+    shed_at = traffic;
+    malloc_trim(0);
+    channel.ShedPages();
+  }
+}
+
+// A command that will work when pasted, from where the user stands.
+std::string CommandToTry(const ServerState& state, const Address& address) {
+  const std::string relative = std::filesystem::proximate(ExecutablePath());
+  const bool below = !relative.starts_with("..") && relative.find('/') != std::string::npos;
+  const std::string program = below ? relative : ExecutablePath().native();
+  const bool plain = program.find_first_of(" \t\"$&()*;<>?[\\]`{|}") == std::string::npos;
+  const auto& models = state.config.models;
+  const auto score = FindModel(state.config, "score", "");
+  const bool usual = address.ToString() == DefaultConfig().listen.ToString();
+  return Cat(
+      plain ? program : Quote(program),
+      models.empty() ? " status" : Cat(" send ", models[score.value_or(0)].spec.name, " --random"),
+      usual ? "" : " --target " + address.ToString());
+}
+
+void Announce(const ServerState& state, const Address& grpc, const Address& metrics) {
+  const WorkerReport& report = *state.report;
+  for (const std::string& note : report.device.notes) spdlog::info("{}", note);
+  if (!state.polling && !state.config.polling) {
+    spdlog::info("polling is off, since it needs {} usable cores and there are {}", kCoresToPoll,
+                 UsableCores());
+  }
+  const bool gpu = report.device.kind == DeviceKind::kCuda;
+  std::cout << "serving on "
+            << (gpu ? Cat("the GPU (cuda:", report.device.index, ", ", report.device.name, ')')
+                    : "the CPU")
+            << " with isolation " << IsolationName(report.device.isolation) << '\n';
+  for (std::size_t i = 0; i < report.lanes.size(); ++i) {
+    std::cout << "  lane " << state.config.lanes[i].name << " (" << report.lanes[i].sms << " of "
+              << report.device.sms << (gpu ? " SMs):" : " cores):");
+    for (const ModelConfig& model : state.config.models) {
+      if (model.lane == i) std::cout << ' ' << model.spec.name;
+    }
+    std::cout << '\n';
+  }
+  std::cout << "metrics on http://" << metrics.ToString() << "/metrics\n"
+            << "listening on " << grpc.ToString() << '\n'
+            << "try: " << CommandToTry(state, grpc) << '\n'
+            << std::flush;
+}
+
+void Drain(ServerState& state, const Dispatcher& dispatcher, StopSignals& stop) {
+  state.draining = true;
+  spdlog::info("stopping, once the admitted messages are answered");
+  for (const TimePoint limit = Clock::now() + kDrainLimit; dispatcher.busy();) {
+    if (stop.Wait(milliseconds(5)) || Clock::now() > limit) return;
+  }
+}
+
+}  // namespace
+
+absl::Status Serve(Config config, bool exit_with_stdin) {
+  PrepareServerProcess();
+  StopSignals stop(exit_with_stdin);
+  for (const std::string& warning : config.warnings) spdlog::warn("{}", warning);
+  LANEWAY_ASSIGN_OR_RETURN(Channel channel,
+                           Channel::Create(config.lanes.size(), config.max_message));
+  ServerState state(std::move(config), std::move(channel));
+  Dispatcher dispatcher(state);
+  // The ports come first, so that a busy one is reported before the models have taken their time.
+  LANEWAY_ASSIGN_OR_RETURN(const auto front_end, FrontEnd::Start(state, dispatcher));
+  LANEWAY_ASSIGN_OR_RETURN(const auto exporter, Exporter::Start(state));
+
+  std::promise<absl::Status> loading;
+  std::future<absl::Status> loaded = loading.get_future();
+  Supervisor supervisor(state, dispatcher,
+                        [&](const absl::Status& end) { loading.set_value(end); });
+  bool stopped = false;
+  while (!stopped && loaded.wait_for(milliseconds(10)) != std::future_status::ready) {
+    stopped = stop.Wait(Duration::zero());
+  }
+  if (!stopped) {
+    LANEWAY_RETURN_IF_ERROR(loaded.get());
+    Announce(state, front_end->address(), exporter->address());
+    ShedMemoryUntilStopped(*front_end, state.channel, stop);
+    Drain(state, dispatcher, stop);
+  }
+  dispatcher.Close(absl::UnavailableError("the server is shutting down"));
+  supervisor.Stop(dispatcher.busy() ? Duration::zero() : seconds(3));
+  return absl::OkStatus();
+}
+
+absl::Status ServeFloorOf(const std::string& model, Config config, bool exit_with_stdin) {
+  PrepareServerProcess();
+  StopSignals stop(exit_with_stdin);
+  LANEWAY_ASSIGN_OR_RETURN(const std::size_t index, FindModel(config, model, ""));
+  config.models = {config.models[index]};
+  config.lanes.resize(1);
+  config.lanes[0].gpu_share.reset();
+  config.isolation = Isolation::kStreams;
+  LANEWAY_ASSIGN_OR_RETURN(Channel channel, Channel::Create(1, config.max_message));
+  ServerState state(std::move(config), std::move(channel));
+  WorkerSetup setup = SetupFor(state);
+  setup.floor = true;
+  LANEWAY_ASSIGN_OR_RETURN(WorkerProcess worker, WorkerProcess::Start(setup, state.channel));
+  LANEWAY_ASSIGN_OR_RETURN(const WorkerReport report, worker.AwaitReport(stop.fd()));
+  state.report = &report;
+  LANEWAY_ASSIGN_OR_RETURN(auto floor, Floor::Start(state));
+  std::cout << "listening on " << floor->address().ToString() << '\n' << std::flush;
+  while (!stop.Wait(std::chrono::hours(1))) continue;
+  floor.reset();
+  worker.Stop(seconds(3));
+  return absl::OkStatus();
+}
+
+}  // namespace laneway

@@ -1,0 +1,27 @@
+import contextlib
+
+import pytest
+from servers import Server, scripted_model
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts a server that lasts until the end of the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda config, *flags, **options: stack.enter_context(
+            Server(tmp_path, config, *flags, **options)
+        )
+
+
+@pytest.fixture(params=["off", "on"], ids=["sleeping", "polling"])
+def scripted(request, serve, tmp_path):
+    """Starts a server with echo in the fast lane, and the scripted model in the bulk lane."""
+
+    def start(queue=None, **keys):
+        lanes = [{"name": "fast"}, {"name": "bulk", "queue": queue or {"timeout": "10min"}}]
+        models = [{"name": "echo"}, scripted_model(tmp_path, lane="bulk", max_batch=4)]
+        # Idle-priority threads would starve on a busy machine.
+        fixed = {"device": "cpu", "isolation": "streams", "polling": request.param}
+        return serve({**fixed, "lanes": lanes, "models": models, **keys})
+
+    return start

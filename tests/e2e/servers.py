@@ -1,0 +1,126 @@
+"""Real server processes, on free ports of the loopback address."""
+
+import http.client
+import json
+import re
+import signal
+import subprocess
+import time
+
+import numpy as np
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+from protocol import BUILD, PATIENCE, Client, request
+
+LANEWAY = BUILD / "bin/laneway"
+FREE_PORTS = ["--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0"]
+
+# Inputs that the scripted handler obeys.
+HOLD, THROW, REFUSE, CRASH, OVERRUN = -1, -2, -3, -4, -5
+
+
+def laneway(*arguments, **options):
+    return subprocess.run(
+        [LANEWAY, *arguments], capture_output=True, text=True, timeout=600, check=False, **options
+    )
+
+
+def eventually(condition):
+    limit = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < limit, "the condition never held"
+        time.sleep(0.005)
+
+
+def write_config(folder, config):
+    path = folder / "laneway.yaml"
+    path.write_text(yaml.safe_dump(config, sort_keys=False))
+    return path
+
+
+def scripted_model(folder, **keys):
+    library = str(BUILD / "tests/bin/libscripted.so")
+    return {"name": "scripted", "handler": library, "options": {"folder": str(folder)}, **keys}
+
+
+def script(*values, **options):
+    return request("scripted", x=np.array(values, np.int32), **options)
+
+
+class Server:
+    def __init__(self, folder, config, *flags, env=None):
+        self.folder = folder
+        self.log_path = folder / "server.log"
+        if config is not None:
+            flags = ("--config", write_config(folder, config), *flags)
+        with self.log_path.open("w") as log:
+            self.process = subprocess.Popen(
+                [LANEWAY, "serve", "--exit-with-stdin", *FREE_PORTS, *flags],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                env=env,
+            )
+        self.banner = ""
+        while "try: " not in self.banner:
+            line = self.process.stdout.readline()
+            assert line, f"the server did not start: {self.log()}"
+            self.banner += line
+        self.address = re.search(r"listening on (\S+)", self.banner)[1]
+        self.metrics_address = re.search(r"metrics on http://(\S+)/metrics", self.banner)[1]
+        self.client = Client(self.address)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.release()
+        self.client.channel.close()
+        running = self.process.poll() is None
+        self.process.send_signal(signal.SIGTERM)
+        try:
+            self.process.communicate(timeout=PATIENCE)
+        finally:
+            self.process.kill()
+        assert not running or self.process.returncode == 0, self.log()
+
+    def log(self):
+        return self.log_path.read_text()
+
+    def command(self, *arguments):
+        return laneway(*arguments, "--target", self.address)
+
+    def status(self):
+        return json.loads(self.command("status", "--json").stdout)
+
+    def samples(self):
+        connection = http.client.HTTPConnection(self.metrics_address, timeout=PATIENCE)
+        connection.request("GET", "/metrics")
+        text = connection.getresponse().read().decode()
+        connection.close()
+        return [each for family in text_string_to_metric_families(text) for each in family.samples]
+
+    def metric(self, name, /, **labels):
+        """The sum of the series that have these labels."""
+        return sum(
+            sample.value
+            for sample in self.samples()
+            if sample.name == f"laneway_{name}" and labels.items() <= sample.labels.items()
+        )
+
+    def admit(self, sent, **options):
+        """Begins a call, and returns once the server has admitted it."""
+        before = self.metric("queue_messages")
+        call = self.client.begin(sent, **options)
+        eventually(lambda: self.metric("queue_messages") > before)
+        return call
+
+    def hold(self):
+        """Fills both slots of the scripted model's lane, until release()."""
+        first = self.admit(script(HOLD))
+        eventually((self.folder / "held").exists)
+        return [first, self.admit(script(0))]
+
+    def release(self):
+        (self.folder / "release").touch()

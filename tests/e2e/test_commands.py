@@ -1,0 +1,70 @@
+"""The built-in models in each mode, through the commands that a new user types."""
+
+import json
+import re
+import shlex
+import subprocess
+
+import numpy as np
+import pytest
+from protocol import outputs, request
+from servers import laneway, write_config
+
+MODES = ["none", "streams", "priority", "clamp", "fence"]
+
+
+def test_serves_the_built_in_models_and_its_suggestion_works(serve):
+    server = serve(None)
+    assert re.search("serving on the (GPU|CPU)", server.banner)
+    suggestion = shlex.split(re.search("try: (.*)", server.banner)[1])
+    assert "fast" in subprocess.check_output(suggestion, text=True)
+    assert "hello" in server.command("send", "echo", "--text", "hello").stdout
+    for model in ["dense", "nbody", "search"]:
+        assert "bulk" in server.command("send", model, "--random", "--rows", "3").stdout
+    assert [model["name"] for model in server.status()["models"]] == [
+        "echo",
+        "score",
+        "dense",
+        "nbody",
+        "search",
+    ]
+    missing = server.command("send", "nothing", "--random")
+    assert (missing.returncode, "NOT_FOUND" in missing.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_both_lanes_give_right_answers_together(serve, tmp_path, mode):
+    random = np.random.default_rng(1)
+    table = random.standard_normal((5000, 32), np.float32)
+    np.save(tmp_path / "table.npy", table)
+    models = [{"name": "nbody"}, {"name": "search", "file": "table.npy", "lane": "fast"}]
+    server = serve({"models": models}, "--isolation", mode)
+    assert f"isolation {mode}" in server.banner
+
+    bodies = random.random((1500, 4), np.float32)
+    heavy = server.client.begin(request("nbody", bodies=bodies))
+    queries = random.standard_normal((20, 1, 32), np.float32)
+    for query, call in [(q, server.client.begin(request("search", query=q))) for q in queries]:
+        best = np.argsort(-(table.astype(float) @ query[0]))[:10]
+        assert outputs(call.result())["ids"].tolist() == [best.tolist()]
+    d = bodies[None, :, :3].astype(float) - bodies[:, None, :3]
+    pull = bodies[None, :, 3:] * d / ((d * d).sum(2, keepdims=True) + 1e-4) ** 1.5
+    error = outputs(heavy.result())["accel"] - pull.sum(1)
+    assert np.linalg.norm(error) < 1e-4 * np.linalg.norm(pull.sum(1))
+
+
+def test_bench_reports_a_checked_row_for_each_mode(tmp_path):
+    config = write_config(tmp_path, {"models": [{"name": "score"}, {"name": "nbody"}]})
+    flags = ["--heavy", "nbody", "--isolation", "streams,clamp", "--json", tmp_path / "out.json"]
+    result = laneway("bench", "--quick", "--config", config, *flags)
+    assert result.returncode == 0, result.stderr
+    report = json.loads((tmp_path / "out.json").read_text())
+    assert report["floor_p99_us"] >= report["floor_p50_us"] > 0
+    assert [(row["isolation"], row["cheap"], row["heavy"]) for row in report["rows"]] == [
+        ("streams", "score", "nbody"),
+        ("clamp", "score", "nbody"),
+    ]
+    for row in report["rows"]:
+        assert row["wrong"] == 0
+        assert row["idle_p50_us"] > 0
+        assert row["isolation"] in result.stdout

@@ -1,0 +1,151 @@
+"""Starting, losing a worker, and stopping."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from protocol import BUILD, PATIENCE, failure, outputs, request
+from servers import (
+    CRASH,
+    FREE_PORTS,
+    LANEWAY,
+    eventually,
+    laneway,
+    script,
+    scripted_model,
+    write_config,
+)
+
+ECHO_ONLY = {"models": [{"name": "echo"}]}
+
+
+def worker_of(server):
+    return server.status()["workers"][0]["pid"]
+
+
+def is_gone(pid):
+    try:
+        return "State:\tZ" in Path(f"/proc/{pid}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("lanes:\n  - name: a\n    gpu_share: 0%\n", ":3: lanes[0].gpu_share: "),
+        ("lanes:\n  - name: a\n    gpu_share: 101%\n", ":3: lanes[0].gpu_share: "),
+        ("device: cpu\nisolaton: none\n", ":2: isolaton: "),
+        ("\nmodels:\n  - {name: score, options: {widht: 3}}\n", ":3: models[0]: options.widht: "),
+    ],
+)
+def test_a_bad_configuration_is_refused_with_file_line_and_key(tmp_path, text, expected):
+    path = tmp_path / "bad.yaml"
+    path.write_text(text)
+    result = laneway("serve", "--config", path, *FREE_PORTS)
+    assert result.returncode == 1
+    assert f"bad.yaml{expected}" in result.stderr
+
+
+def test_check_prints_a_configuration_that_checks_the_same(tmp_path):
+    first = laneway("check", write_config(tmp_path, ECHO_ONLY))
+    assert "127.0.0.1:8001" in first.stdout
+    (tmp_path / "full.yaml").write_text(first.stdout)
+    assert laneway("check", tmp_path / "full.yaml").stdout == first.stdout
+
+
+@pytest.mark.parametrize("flag", ["--listen", "--metrics"])
+def test_a_busy_port_is_an_error(flag):
+    with socket.create_server(("127.0.0.1", 0), reuse_port=True) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        flags = FREE_PORTS.copy()
+        flags[flags.index(flag) + 1] = address
+        result = laneway("serve", *flags)
+    assert result.returncode == 1
+    assert f"{address}: the port is busy" in result.stderr
+
+
+def test_an_old_driver_is_named_and_cuda_never_falls_back(serve, tmp_path):
+    shutil.copy(BUILD / "tests/bin/libold_driver.so", tmp_path / "libcuda.so.1")
+    paths = [str(tmp_path), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+    env = {**os.environ, "LD_LIBRARY_PATH": ":".join(paths)}
+    server = serve(ECHO_ONLY, env=env)
+    assert "serving on the CPU" in server.banner
+    refused = laneway("serve", "--device", "cuda", *FREE_PORTS, env=env)
+    assert refused.returncode == 1
+    if server.metric("build_info", cuda="none"):
+        pytest.skip("this build has no CUDA")
+    for text in [server.log(), refused.stderr]:
+        assert "supports CUDA 11.4" in text
+        assert "needs driver 5" in text
+
+
+def test_a_crash_costs_a_worker_and_its_batches_only(scripted):
+    server = scripted()
+    before = worker_of(server)
+    server.hold()
+    crashing = server.admit(script(*[CRASH] * 4))
+    server.admit(script(*[0] * 4))  # It takes the other slot, and may be lost with the worker.
+    waiting = server.admit(script(7))
+    server.release()
+    assert failure(crashing) == ("UNAVAILABLE", "the worker was killed by signal 6 (Aborted)")
+    assert outputs(waiting.result())["y"] == [8]
+    assert worker_of(server) != before
+    assert server.metric("worker_restarts_total") == server.metric("ready") == 1
+
+
+def test_a_fault_on_the_gpu_costs_a_worker_only(serve):
+    probe = BUILD / "tests/bin/libprobe.so"
+    if not serve(ECHO_ONLY).metric("device_info", device="cuda"):
+        pytest.skip("there is no GPU")
+    server = serve({"device": "cuda", "models": [{"name": "probe", "handler": str(probe)}]})
+    trap = server.client.begin(request("probe", x=np.array([-13], np.int32)))
+    assert failure(trap)[0] == "UNAVAILABLE"
+    assert outputs(server.client.infer(request("probe", x=np.array([1], np.int32))))["y"] == [2]
+    assert "the GPU faulted" in server.log()
+
+
+def test_a_signal_drains_what_was_admitted_and_refuses_the_rest(scripted):
+    server = scripted()
+    worker = worker_of(server)
+    calls = [*server.hold(), server.admit(script(5))]
+    server.process.send_signal(signal.SIGTERM)
+    eventually(lambda: not server.client.ask("ServerReady").result().ready)
+    assert failure(server.client.begin(script(1))) == ("UNAVAILABLE", "the server is shutting down")
+    server.release()
+    assert [outputs(call.result())["y"] for call in calls] == [[0], [1], [6]]
+    assert server.process.wait(PATIENCE) == 0
+    assert is_gone(worker)
+
+
+def test_a_second_signal_answers_what_is_left_and_stops(scripted):
+    server = scripted()
+    calls = [*server.hold(), server.admit(script(5))]
+    server.process.send_signal(signal.SIGINT)
+    eventually(lambda: server.metric("ready") == 0)
+    server.process.send_signal(signal.SIGINT)
+    assert [failure(call)[0] for call in calls] == ["UNAVAILABLE"] * 3
+    assert server.process.wait(PATIENCE) == 0
+
+
+def test_a_signal_while_loading_stops_the_server(tmp_path):
+    model = scripted_model(tmp_path)
+    model["options"]["hold_load"] = True
+    config = write_config(tmp_path, {"device": "cpu", "models": [model]})
+    with subprocess.Popen([LANEWAY, "serve", "--config", config, *FREE_PORTS]) as process:
+        eventually((tmp_path / "held").exists)
+        process.terminate()
+        assert process.wait(PATIENCE) == 0
+
+
+def test_the_worker_does_not_outlive_a_killed_server(serve):
+    server = serve(ECHO_ONLY)
+    worker = worker_of(server)
+    server.process.kill()
+    server.process.wait()
+    eventually(lambda: is_gone(worker))

@@ -1,0 +1,78 @@
+#include <numeric>
+#include <set>
+
+#include "core/process.h"
+#include "tests/gpu/harness.h"
+#include "tests/support.h"
+
+namespace laneway::test {
+namespace {
+
+class CudaLaneOnGpu : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (const auto reason = WhyNoGpu()) GTEST_SKIP() << *reason;
+  }
+
+  static std::unique_ptr<Harness> LoadProbe(const std::string& mode,
+                                            const std::string& library = "libprobe.so") {
+    return Must(Harness::Load({.device = DeviceKind::kCuda,
+                               .model = {.name = "probe",
+                                         .handler = ExecutablePath().parent_path() / library,
+                                         .options = {{"mode", mode}},
+                                         .max_batch = 3000},
+                               .isolation = Isolation::kAuto,
+                               .share = Share::Percent(50)}));
+  }
+
+  static HostTensor Ramp(std::int64_t rows, int first) {
+    std::vector<int> values(static_cast<std::size_t>(rows));
+    std::iota(values.begin(), values.end(), first);
+    return HostTensor::Of<int>({rows}, values);
+  }
+
+  // Sizes within a bucket, beyond the last, and beyond what the staging kernels copy.
+  static void ExpectRightAndConfined(Harness& probe) {
+    for (const std::int64_t rows : {1, 0, 3, 2999, 2, 3001, 200'000, 400'000, 5}) {
+      const std::vector<HostTensor> outputs = Must(probe.Run({Ramp(rows, 7)}));
+      EXPECT_EQ(outputs[0].shape, Shape{rows});
+      EXPECT_TRUE(outputs[0].data == Ramp(rows, 8).data) << rows << " rows";
+      const std::vector<int> sms = outputs[1].Values<int>();
+      EXPECT_LE(std::set(sms.begin(), sms.end()).size(), probe.lane().sms) << rows << " rows";
+      EXPECT_GT(probe.compute_time(), Duration::zero());
+    }
+  }
+};
+
+TEST_F(CudaLaneOnGpu, ReplaysPaddedGraphsWithinItsFence) {
+  for (const char* library : {"libprobe.so", "libcapturing_probe.so"}) {
+    const auto probe = LoadProbe("graph", library);
+    EXPECT_EQ(probe->model().graphs, 2 * 13) << probe->model().eager_reason;
+    ExpectRightAndConfined(*probe);
+  }
+}
+
+TEST_F(CudaLaneOnGpu, RunsEagerlyAndSaysWhy) {
+  for (const auto& [mode, reason] :
+       {std::pair("eager", "does not declare"), std::pair("synchronises", "capture failed")}) {
+    const auto probe = LoadProbe(mode);
+    EXPECT_EQ(probe->model().graphs, 0);
+    EXPECT_THAT(probe->model().eager_reason, testing::HasSubstr(reason));
+    ExpectRightAndConfined(*probe);
+  }
+}
+
+TEST_F(CudaLaneOnGpu, AKernelSetsTheSizeOfItsOutput) {
+  const auto probe = LoadProbe("positives");
+  EXPECT_EQ(Must(probe->Run({Ramp(9, -5)}))[0].Values<int>(), (std::vector{1, 2, 3}));
+  EXPECT_EQ(Must(probe->Run({Ramp(2, -5)}))[0].shape, Shape{0});
+}
+
+TEST_F(CudaLaneOnGpu, AFailedLaunchFailsItsMessageAlone) {
+  const auto probe = LoadProbe("bad_launch");
+  EXPECT_THAT(probe->Run({Ramp(3, 0)}), FailsWith(absl::StatusCode::kInternal, "probe: invalid"));
+  EXPECT_EQ(Must(probe->Run({Ramp(2, 0)}))[0].data, Ramp(2, 1).data);
+}
+
+}  // namespace
+}  // namespace laneway::test

@@ -1,0 +1,34 @@
+#include "server/schedule/classifier.h"
+
+#include "tests/support.h"
+
+namespace laneway::test {
+namespace {
+
+std::size_t LaneOf(const MessageTraits& message, const std::string& tier = "") {
+  const Config config{.lanes = std::vector<LaneConfig>(3),
+                      .models = {{.lane = 0}, {.lane = 2}},
+                      .rules = {{.model = 0, .min_bytes = 100, .max_bytes = 200, .lane = 1},
+                                {.headers = {{"x-tier", "batch"}}, .lane = 2}}};
+  return Classify(config, message, [&](const std::string& name, const std::string& value) {
+    return name == "x-tier" && value == tier;
+  });
+}
+
+TEST(Classify, TakesTheFirstRuleWhoseConditionsAllHold) {
+  EXPECT_EQ(LaneOf({.model = 0, .bytes = 99}), 0);
+  EXPECT_EQ(LaneOf({.model = 0, .bytes = 100}), 1);
+  EXPECT_EQ(LaneOf({.model = 0, .bytes = 200}, "batch"), 1);
+  EXPECT_EQ(LaneOf({.model = 0, .bytes = 201}, "batch"), 2);
+  EXPECT_EQ(LaneOf({.model = 1, .bytes = 150}), 2);
+}
+
+TEST(Classify, PutsRulesBeforePriorityAndPriorityBeforeTheModel) {
+  EXPECT_EQ(LaneOf({.model = 0, .priority = 1}, "batch"), 2);
+  EXPECT_EQ(LaneOf({.model = 1, .priority = 1}), 0);
+  EXPECT_EQ(LaneOf({.model = 0, .priority = 3}), 2);
+  EXPECT_EQ(LaneOf({.model = 0, .priority = 4}), 0);
+}
+
+}  // namespace
+}  // namespace laneway::test

@@ -1,0 +1,143 @@
+#include "server/schedule/lane_scheduler.h"
+
+#include <random>
+
+#include "tests/support.h"
+
+namespace laneway::test {
+namespace {
+
+using testing::ElementsAre;
+
+constexpr LaneLimits kLimits{.messages = 8, .bytes = 1000, .slot_bytes = 400, .slots = 1};
+
+TimePoint At(int seconds) { return TimePoint(std::chrono::seconds(seconds)); }
+
+Ticket Rows(MessageId id, std::int64_t rows, std::size_t model = 0) {
+  return {.id = id, .model = model, .bytes = 10, .rows = rows, .max_rows = 4};
+}
+
+LaneScheduler Holding(const std::vector<Ticket>& tickets) {
+  LaneScheduler scheduler(kLimits);
+  for (const Ticket& ticket : tickets) EXPECT_THAT(scheduler.Admit(ticket), IsOk());
+  return scheduler;
+}
+
+std::vector<MessageId> RunNext(LaneScheduler& scheduler) {
+  const std::optional<Dispatch> next = scheduler.Next();
+  if (!next) return {};
+  scheduler.Release(next->slot);
+  scheduler.Free(next->slot);
+  return next->messages;
+}
+
+TEST(LaneScheduler, NeverHoldsALoneMessageBack) {
+  LaneScheduler scheduler = Holding({Rows(1, 1)});
+  EXPECT_THAT(RunNext(scheduler), ElementsAre(1));
+}
+
+TEST(LaneScheduler, JoinsOneKindInOrderUpToTheRowLimit) {
+  Ticket longer = Rows(3, 1);
+  longer.row_shape = {9};
+  LaneScheduler scheduler =
+      Holding({Rows(1, 1), Rows(2, 1, 1), longer, Rows(4, 2), Rows(5, 2), Rows(6, 1), Rows(7, 9)});
+  EXPECT_THAT(RunNext(scheduler), ElementsAre(1, 4));
+  EXPECT_THAT(RunNext(scheduler), ElementsAre(2));
+  EXPECT_THAT(RunNext(scheduler), ElementsAre(3));
+  EXPECT_THAT(RunNext(scheduler), ElementsAre(5, 6));
+  EXPECT_THAT(RunNext(scheduler), ElementsAre(7));
+}
+
+TEST(LaneScheduler, TellsFullFromNeverFitting) {
+  constexpr auto kFull = absl::StatusCode::kUnavailable;
+  LaneScheduler scheduler = Holding({{.id = 1, .bytes = 400}, {.id = 2, .bytes = 400}});
+  EXPECT_THAT(scheduler.Admit({.id = 3, .bytes = 401}),
+              FailsWith(absl::StatusCode::kResourceExhausted, "max_message"));
+  ASSERT_TRUE(scheduler.Next());  // Running messages still count.
+  EXPECT_THAT(scheduler.Admit({.id = 4, .bytes = 201}), FailsWith(kFull, "queue.bytes"));
+  for (MessageId id = 5; id < 11; ++id) EXPECT_THAT(scheduler.Admit({.id = id}), IsOk());
+  EXPECT_THAT(scheduler.Admit({.id = 11}), FailsWith(kFull, "queue.messages is 8"));
+  EXPECT_FALSE(scheduler.Cancel(1));
+  EXPECT_TRUE(scheduler.Cancel(2));
+  EXPECT_THAT(scheduler.Admit({.id = 12, .bytes = 400}), IsOk());
+}
+
+TEST(LaneScheduler, ExpiresWaitingMessagesOnly) {
+  LaneScheduler scheduler = Holding(
+      {{.id = 1, .expires = At(1)}, {.id = 2, .expires = At(5)}, {.id = 3, .expires = At(3)}});
+  ASSERT_TRUE(scheduler.Next());
+  EXPECT_EQ(scheduler.next_expiry(), At(3));
+  EXPECT_THAT(scheduler.Expire(At(2)), ElementsAre());
+  EXPECT_THAT(scheduler.Expire(At(5)), ElementsAre(3, 2));
+  EXPECT_EQ(scheduler.next_expiry(), TimePoint::max());
+  EXPECT_EQ(scheduler.messages(), 1);
+}
+
+TEST(LaneScheduler, RetriesAFailedBatchOneByOneAheadOfLaterMessages) {
+  LaneScheduler scheduler = Holding({Rows(1, 1), Rows(2, 1)});
+  const std::uint32_t slot = scheduler.Next()->slot;
+  ASSERT_THAT(scheduler.Admit(Rows(3, 1)), IsOk());
+  scheduler.Requeue(slot, true);
+  scheduler.Free(slot);
+  for (const MessageId id : {1, 2, 3}) EXPECT_THAT(RunNext(scheduler), ElementsAre(id));
+}
+
+TEST(LaneScheduler, EndsEveryMessageOnceAndKeepsItsBoundsUnderRandomUse) {
+  std::mt19937 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp): repeatable.
+  LaneScheduler scheduler({.messages = 12, .bytes = 1000, .slot_bytes = 300, .slots = 2});
+  std::map<MessageId, Ticket> open;
+  std::set<MessageId> waiting;
+  std::vector<Dispatch> running;
+  const auto end = [&](MessageId id) { ASSERT_EQ(open.erase(id), 1); };
+  for (int step = 1; step < 50'000; ++step) {
+    const auto id = static_cast<MessageId>(step);
+    const auto choice = random() % 8;
+    if (choice < 3) {
+      Ticket ticket = Rows(id, static_cast<std::int64_t>(random() % 4), random() % 2);
+      ticket.bytes = random() % 200;
+      ticket.expires = At(step + static_cast<int>(random() % 80));
+      if (!scheduler.Admit(ticket).ok()) continue;
+      open[id] = ticket;
+      waiting.insert(id);
+    } else if (choice == 3) {
+      const MessageId victim = id - (random() % 20);
+      ASSERT_EQ(scheduler.Cancel(victim), waiting.contains(victim));
+      if (waiting.erase(victim) != 0) end(victim);
+    } else if (choice == 4) {
+      for (const MessageId expired : scheduler.Expire(At(step))) {
+        ASSERT_LE(open.at(expired).expires, At(step));
+        ASSERT_EQ(waiting.erase(expired), 1);
+        end(expired);
+      }
+      ASSERT_GT(scheduler.next_expiry(), At(step));
+    } else if (choice == 5 && !running.empty()) {
+      const Dispatch done = running.front();
+      running.erase(running.begin());
+      if (random() % 4 == 0) {
+        scheduler.Requeue(done.slot, true);
+        waiting.insert(done.messages.begin(), done.messages.end());
+      } else {
+        scheduler.Release(done.slot);
+        std::ranges::for_each(done.messages, end);
+      }
+      scheduler.Free(done.slot);
+    } else if (const std::optional<Dispatch> next = scheduler.Next()) {
+      ASSERT_EQ(next->messages.front(), *waiting.begin());
+      ASSERT_LE(next->bytes, 300);
+      for (const MessageId member : next->messages) {
+        ASSERT_EQ(waiting.erase(member), 1);
+        ASSERT_EQ(open.at(member).model, open.at(next->messages.front()).model);
+      }
+      running.push_back(*next);
+    } else {
+      ASSERT_TRUE(waiting.empty() || running.size() == 2);
+    }
+    std::uint64_t bytes = 0;
+    for (const auto& [unused, ticket] : open) bytes += ticket.bytes;
+    ASSERT_EQ(std::pair(scheduler.messages(), scheduler.bytes()), std::pair(open.size(), bytes));
+    ASSERT_TRUE(open.size() <= 12 && bytes <= 1000);
+  }
+}
+
+}  // namespace
+}  // namespace laneway::test
