@@ -150,7 +150,7 @@ absl::StatusOr<std::string_view> TakeHeader(std::string_view& file) {
   if (!file.starts_with(kMagic)) return Invalid("not an .npy file; write one with numpy.save");
   file.remove_prefix(kMagic.size());
 
-  const absl::Status truncated = Invalid("truncated within its .npy header");
+  absl::Status truncated = Invalid("truncated within its .npy header");
   if (file.size() < 2) return truncated;
   const int major = static_cast<unsigned char>(file[0]);
   const int minor = static_cast<unsigned char>(file[1]);
