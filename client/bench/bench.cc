@@ -191,7 +191,7 @@ absl::Status Benchmark::MeasureMode(const std::string& mode) {
   if (options_->target || mode == kBaselineMode) return MeasureLoads(mode, baseline_address_);
   LANEWAY_ASSIGN_OR_RETURN(const auto server, StartServer(*options_, mode));
   LANEWAY_ASSIGN_OR_RETURN(const std::string address, AwaitAddress(*server));
-  const absl::Status measured = MeasureLoads(mode, address);
+  absl::Status measured = MeasureLoads(mode, address);
   // A server that died explains whatever else went wrong.
   LANEWAY_RETURN_IF_ERROR(server->Stop());
   return measured;

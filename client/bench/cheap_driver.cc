@@ -39,7 +39,6 @@ CheapSamples& CheapSamples::operator+=(const CheapSamples& other) {
   return *this;
 }
 
-// NOLINTNEXTLINE(cert-msc32-c,cert-msc51-cpp): every mode sees the same arrivals.
 CheapDriver::CheapDriver(const std::string& target, const Workload& workload, Replies replies,
                          Waiting waiting)
     : workload_(&workload), replies_(replies), waiting_(waiting), queue_(client::Connect(target)) {}

@@ -58,7 +58,7 @@ class CheapDriver {
   Replies replies_;
   Waiting waiting_;
   client::CallQueue queue_;
-  std::mt19937_64 random_;
+  std::mt19937_64 random_;  // The default seed: every mode sees the same arrivals.
 };
 
 }  // namespace laneway::bench

@@ -19,7 +19,7 @@
 namespace laneway::bench {
 namespace {
 
-using std::chrono_literals::operator""ms;
+using std::chrono::milliseconds;
 
 constexpr double kSlowestRate = 0.01;
 constexpr double kFastestRate = 1e6;
@@ -146,10 +146,10 @@ Pace ChoosePace(const Options& options, bool on_gpu, const std::string& cheap_ha
   if (options.quick) pace.count /= kQuickDivisor;
   if (options.count) pace.count = static_cast<std::size_t>(*options.count);
   pace.rate = options.rate.value_or(pace.rate);
-  pace.cheap_warm_up = options.quick ? 100ms : 200ms;
+  pace.cheap_warm_up = milliseconds(options.quick ? 100 : 200);
   // A GPU runs above its sustained clock for the first moments of a load.
-  pace.heavy_warm_up = options.quick ? 0ms : 300ms;
-  pace.heavy_alone = options.quick ? 400ms : 1000ms;
+  pace.heavy_warm_up = milliseconds(options.quick ? 0 : 300);
+  pace.heavy_alone = milliseconds(options.quick ? 400 : 1000);
   return pace;
 }
 

@@ -110,7 +110,7 @@ absl::StatusOr<std::vector<client::Request>> MakeRequests(const ServedModel& mod
 
   std::vector<client::Request> requests(role == Role::kCheap ? kCheapExamples : kHeavyExamples,
                                         {.model = model.status.name});
-  std::mt19937_64 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): runs are repeatable.
+  std::mt19937_64 random;  // The default seed, so that runs are repeatable.
   for (const TensorMetadata& input : model.metadata.inputs) {
     const std::optional<std::string> file = SettingFor(input, files);
     const std::optional<std::string> typed = SettingFor(input, shapes);

@@ -6,7 +6,6 @@
 
 namespace laneway::client {
 
-// NOLINTBEGIN(misc-use-internal-linkage): found by argument-dependent lookup.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceStatus, kind, name, index, sms, memory_bytes,
                                    memory_used_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Latency, count, p50_us, p99_us)
@@ -18,7 +17,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelStatus, name, handler, lane, description
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerStatus, pid, state, restarts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServerStatus, version, ready, uptime_seconds, device, isolation,
                                    isolation_requested, polling, notes, lanes, models, workers)
-// NOLINTEND(misc-use-internal-linkage)
 
 namespace {
 

@@ -93,10 +93,10 @@ std::string PreviewElements(const Tensor& tensor) {
   const bool bytes = tensor.type == DataType::kBytes;
   const std::vector<std::string> strings = bytes ? tensor.Strings() : std::vector<std::string>();
   const std::size_t count = bytes ? strings.size() : NumberCount(tensor);
-  std::vector<std::string> shown;
-  for (std::size_t i = 0; i < std::min(count, kShown); ++i) {
-    shown.push_back(bytes ? Quote(strings[i])
-                          : std::visit([](auto value) { return Cat(value); }, NumberAt(tensor, i)));
+  std::vector<std::string> shown(std::min(count, kShown));
+  for (std::size_t i = 0; i < shown.size(); ++i) {
+    shown[i] = bytes ? Quote(strings[i])
+                     : std::visit([](auto value) { return Cat(value); }, NumberAt(tensor, i));
   }
   if (count > kShown) shown.emplace_back("...");
   return absl::StrJoin(shown, " ");

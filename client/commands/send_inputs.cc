@@ -153,7 +153,7 @@ NamedArgument SplitNamed(const std::string& argument, const std::vector<TensorMe
 absl::StatusOr<std::vector<Tensor>> BuildInputs(const ModelMetadata& model,
                                                 const InputArguments& arguments) {
   LANEWAY_ASSIGN_OR_RETURN(const std::vector<GivenInput> given, SortArguments(model, arguments));
-  std::mt19937_64 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same message every time.
+  std::mt19937_64 random;  // The default seed, so that a message can be sent again.
   std::vector<Tensor> inputs;
   for (std::size_t i = 0; i < given.size(); ++i) {
     LANEWAY_ASSIGN_OR_RETURN(inputs.emplace_back(),

@@ -47,7 +47,7 @@ TEST(Statistics, TakesPercentilesByNearestRank) {
 }
 
 TEST(Statistics, ArrivalsArePoisson) {
-  std::mt19937_64 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937_64 random;
   std::vector<Duration> times = PoissonArrivals(2000, 100'000, random);
   EXPECT_NEAR(ToSeconds(times.back()), 50, 1);
   std::adjacent_difference(times.begin(), times.end(), times.begin());
