@@ -140,7 +140,7 @@ class TreeBuilder final : public YAML::EventHandler {
 
   void AttachKey(Unfinished& map, const Node& key, int line) {
     if (key.kind != Node::Kind::kScalar) {
-      Fail(line, "expected a key; quote any value that starts with '[' or '{'");
+      Fail(line, "expected a key, but found a list or a map; is a bracket left open?");
     }
     map.node.children.push_back({.key = key.text, .line = line});
     map.wants_value = true;
@@ -191,15 +191,21 @@ Error::Error(std::string_view where, std::string_view cause)
     : std::runtime_error(Cat(where, ": ", cause)) {}
 
 Node::Child ReadDocument(const std::filesystem::path& file) {
-  std::istringstream in(ReadBounded(file));
+  std::string bytes = ReadBounded(file);
+  // yaml-cpp notices an unclosed quote only if no line end comes last; otherwise the rest of the
+  // file becomes one value. Text with NULs is UTF-16, which cannot be trimmed by the byte.
+  if (bytes.find('\0') == std::string::npos) absl::StripTrailingAsciiWhitespace(&bytes);
+  std::istringstream in(bytes);
   TreeBuilder builder(file);
   try {
     YAML::Parser parser(in);
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    throw Error(Where(file, std::max(error.mark.line + 1, 1), ""),
-                Cat("not valid YAML: ", OneLine(error.msg)));
+    throw Error(
+        Where(file, std::max(error.mark.line + 1, 1), ""),
+        Cat("not valid YAML: ", OneLine(error.msg),
+            "; check the indentation (spaces, never tabs), brackets and quotes up to here"));
   }
   return builder.root();
 }

@@ -26,7 +26,9 @@ class BadConfig : public ConfigFile {
 
 TEST_F(BadConfig, Yaml) {
   ExpectRefusals({
-      {"device: cpu\nlanes: [{name: a}\n", "3: not valid YAML"},
+      {"device: cpu\nlanes: [{name: a}\n",
+       "2: lanes[0]: expected a key, but found a list or a map"},
+      {"models:\n- name: echo\n  options:\n    a: 'x\n- name: score\n", "5: not valid YAML"},
       {"device: *missing", "1: not valid YAML"},
       {"device: cpu\n---\ndevice: cuda\n", "2: a second YAML document"},
       {"lanes:\n- name: a\n  name: b", "3: lanes[0].name: duplicate key, first given on line 2"},
@@ -40,6 +42,7 @@ TEST_F(BadConfig, Yaml) {
       {"lanes:\n  name: a", "1: lanes: expected a list"},
       {"lanes: [fast]", "1: lanes[0]: expected a map ('key: value' lines), but found 'fast'"},
   });
+  EXPECT_THAT(Refusal("lanes:\n\t- name: a"), HasSubstr("spaces, never tabs"));
 }
 
 TEST_F(BadConfig, UnknownKeys) {
