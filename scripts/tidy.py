@@ -26,7 +26,6 @@ LANGUAGE_FLAGS = {
         f"-include{CUDA_SHIM / 'intrinsics.h'}",
     ],
 }
-WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers"]
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,6 @@ class Unit:
         self._flags = [
             *LANGUAGE_FLAGS[first.path.suffix],
             *(cuda_flags(build) if first.path.suffix == ".cu" else []),
-            *WARNINGS,
             *dict.fromkeys(flag for source in sources for flag in source.flags),
             *sorted({f"-iquote{source.path.parent}" for source in sources}),
         ]
