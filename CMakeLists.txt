@@ -17,7 +17,7 @@ add_subdirectory(server)
 add_subdirectory(client)
 
 add_executable(laneway main.cc)
-target_link_libraries(laneway PRIVATE laneway_server laneway_commands CLI11::CLI11)
+target_link_libraries(laneway PRIVATE laneway_server laneway_commands CLI11::CLI11 absl::synchronization)
 install(TARGETS laneway)
 include(Package)
 

@@ -1,3 +1,5 @@
+#include <absl/synchronization/mutex.h>
+
 #include <CLI/CLI.hpp>
 #include <exception>
 #include <iostream>
@@ -37,6 +39,9 @@ int Run(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  // Debian builds Abseil with this debugging aid on. It makes each of gRPC's locks five times
+  // slower, and passes them all through one global lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   try {
     return Run(argc, argv);
   } catch (const std::exception& error) {
