@@ -17,7 +17,7 @@ endif()
 
 add_custom_target(laneway_handlers)
 
-# Builds libNAME.so from the folder NAME. The CUDA_ arguments count only in a build with CUDA.
+# Builds NAME-handler.so from the folder NAME. The CUDA_ arguments count only in a build with CUDA.
 function(laneway_builtin_handler name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;CUDA_SOURCES;CUDA_LIBRARIES")
   if(LANEWAY_CUDA)
@@ -29,7 +29,8 @@ function(laneway_builtin_handler name)
   target_link_libraries(laneway_${name} PRIVATE laneway_handler_common ${arg_LIBRARIES})
   target_link_options(laneway_${name} PRIVATE LINKER:--exclude-libs,ALL)
   set_target_properties(laneway_${name} PROPERTIES
-    OUTPUT_NAME ${name}
+    PREFIX ""
+    OUTPUT_NAME ${name}-handler
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${LANEWAY_PRIVATE_DIR})
   install(TARGETS laneway_${name} LIBRARY DESTINATION ${LANEWAY_PRIVATE_DIR})
   add_dependencies(laneway_handlers laneway_${name})

@@ -105,13 +105,13 @@ absl::StatusOr<BatchPlan> PlanBatch(const ModelInstance& instance, Places inputs
   return plan;
 }
 
-absl::StatusOr<Places> SampleInputs(const Model& model, std::int64_t rows,
+absl::StatusOr<Places> SampleInputs(const Model& model, std::int64_t rows, std::int64_t length,
                                     std::uint64_t slot_bytes) {
   Places places;
   for (const TensorSpec& spec : model.declared().inputs) {
     Shape shape = spec.shape;
     if (!shape.empty() && shape[0] == kAnySize) shape[0] = rows;
-    std::ranges::replace(shape, kAnySize, 1);
+    std::ranges::replace(shape, kAnySize, length);
     TensorPlace& place = places.emplace_back();
     place.SetShape(shape);
     // An empty BYTES element is its length alone.

@@ -28,9 +28,9 @@ inline std::uint64_t EndOf(const Places& places) {
 absl::StatusOr<BatchPlan> PlanBatch(const ModelInstance& instance, Places inputs,
                                     std::uint64_t slot_bytes);
 
-// Inputs with `rows` as a varying first dimension, and 1 for other varying ones. Zeroed memory is
-// valid data for them.
-absl::StatusOr<Places> SampleInputs(const Model& model, std::int64_t rows,
+// Inputs with `rows` as a varying first dimension, and `length` for other varying ones. Zeroed
+// memory is valid data for them.
+absl::StatusOr<Places> SampleInputs(const Model& model, std::int64_t rows, std::int64_t length,
                                     std::uint64_t slot_bytes);
 
 // Whether every dimension of `inner` is within that of `outer`.

@@ -8,58 +8,44 @@
 #include "core/text.h"
 
 namespace laneway {
-namespace {
-
-// Why no graph can stand for every message of some size; empty when one can.
-std::string WhyNotCapturable(const Model& model) {
-  if (!model.capturable()) return "its handler does not declare it capturable";
-  for (const TensorSpec& input : model.declared().inputs) {
-    const std::size_t padded_axes = model.declared().rows_independent ? 1 : 0;
-    if (input.type == DataType::kBytes ||
-        std::ranges::count(ShapeView(input.shape).subspan(padded_axes), kAnySize) != 0) {
-      return Cat("input ", Quote(input.name), " varies in size, and cannot be padded");
-    }
-  }
-  return "";
-}
-
-// Powers of two, so that padding at most doubles the work. Without graphs, the ends will do.
-std::vector<std::int64_t> BucketRows(const Model& model, bool graphs) {
-  const std::int64_t most = model.declared().rows_independent ? model.spec().max_batch : 1;
-  std::vector<std::int64_t> rows;
-  for (std::int64_t size = 1; size < most; size = graphs ? size * 2 : most) rows.push_back(size);
-  rows.push_back(most);
-  return rows;
-}
-
-}  // namespace
 
 absl::StatusOr<Executor::Prepared> Executor::Add(const Model& model) {
   Loaded& loaded = models_.emplace_back();
   LANEWAY_ASSIGN_OR_RETURN(loaded.instance, ModelInstance::Make(model, device_.lane()));
-  const bool on_gpu = device_.lane().device == LANEWAY_CUDA;
-  Prepared prepared{.eager_reason = on_gpu ? WhyNotCapturable(model) : ""};
-  for (const std::int64_t rows : BucketRows(model, on_gpu && prepared.eager_reason.empty())) {
-    absl::StatusOr<Places> inputs = SampleInputs(model, rows, channel_.slot_bytes());
-    absl::StatusOr<BatchPlan> plan =
-        inputs.ok() ? PlanBatch(*loaded.instance, *std::move(inputs), channel_.slot_bytes())
-                    : inputs.status();
-    if (plan.ok()) {
-      LANEWAY_RETURN_IF_ERROR(PrepareBucket(loaded, *std::move(plan), prepared));
-    } else if (rows == 1) {
-      prepared.warm_up.Update(plan.status());
-    }
-    if (!on_gpu) break;  // Nothing there loads lazily by shape.
+  if (device_.lane().device != LANEWAY_CUDA) {
+    Prepared prepared;  // Nothing there loads lazily by shape, so the smallest will do.
+    LANEWAY_RETURN_IF_ERROR(PrepareBucket(loaded, 1, model.lengths().front(), prepared));
+    return prepared;
   }
+  Prepared prepared{.eager_reason = model.why_not_capturable()};
+  // Largest first, so that graphs which share a memory pool reuse the first one's blocks. The first
+  // bucket from the other end that holds a batch is then the smallest in both ways.
+  for (auto rows = model.batches().rbegin(); rows != model.batches().rend(); ++rows) {
+    for (auto length = model.lengths().rbegin(); length != model.lengths().rend(); ++length) {
+      LANEWAY_RETURN_IF_ERROR(PrepareBucket(loaded, *rows, *length, prepared));
+    }
+  }
+  std::ranges::reverse(loaded.buckets);
   prepared.graphs = static_cast<int>(loaded.buckets.size());
-  if (on_gpu && loaded.buckets.empty() && prepared.eager_reason.empty()) {
+  if (loaded.buckets.empty() && prepared.eager_reason.empty()) {
     prepared.eager_reason = "its warm-up failed";
   }
   return prepared;
 }
 
-absl::Status Executor::PrepareBucket(Loaded& loaded, BatchPlan plan, Prepared& prepared) {
-  Bucket bucket{.plan = std::move(plan)};
+absl::Status Executor::PrepareBucket(Loaded& loaded, std::int64_t rows, std::int64_t length,
+                                     Prepared& prepared) {
+  absl::StatusOr<Places> inputs =
+      SampleInputs(loaded.instance->model(), rows, length, channel_.slot_bytes());
+  absl::StatusOr<BatchPlan> plan =
+      inputs.ok() ? PlanBatch(*loaded.instance, *std::move(inputs), channel_.slot_bytes())
+                  : inputs.status();
+  if (!plan.ok()) {
+    // A bucket that no slot holds is no fault of the model's.
+    if (!absl::IsResourceExhausted(plan.status())) prepared.warm_up.Update(plan.status());
+    return absl::OkStatus();
+  }
+  Bucket bucket{.plan = *std::move(plan)};
   // Eagerly first: libraries set themselves up on first use, which capture forbids.
   absl::Status verdict;
   LANEWAY_RETURN_IF_ERROR(RunZeros({0, *loaded.instance, bucket.plan}, nullptr, verdict));

@@ -57,7 +57,8 @@ class Executor {
 
   absl::Status Launch(const Job& job, const Graph* graph);
   absl::Status RunZeros(const Job& job, const Graph* graph, absl::Status& verdict);
-  absl::Status PrepareBucket(Loaded& loaded, BatchPlan plan, Prepared& prepared);
+  absl::Status PrepareBucket(Loaded& loaded, std::int64_t rows, std::int64_t length,
+                             Prepared& prepared);
   absl::Status Collect(std::uint32_t slot, const Running& running);
 
   LaneDevice& device_;

@@ -104,15 +104,35 @@ absl::StatusOr<std::vector<TensorSpec>> DeclaredSpecs(std::string_view kind,
   return specs;
 }
 
+std::string WhyNotCapturable(const LanewayModelInfo& info, const ModelReport& declared) {
+  if (info.capturable == 0) {
+    const std::string reason = OneLine(info.eager_reason != nullptr ? info.eager_reason : "");
+    return reason.empty() ? "its handler does not declare it capturable" : reason;
+  }
+  for (const TensorSpec& input : declared.inputs) {
+    bool paddable = input.type != DataType::kBytes;
+    for (std::size_t axis = 0; axis < input.shape.size(); ++axis) {
+      const bool padded = axis == 0 ? declared.rows_independent : info.length_count != 0;
+      paddable = paddable && (padded || input.shape[axis] != kAnySize);
+    }
+    if (!paddable) return Cat("input ", Quote(input.name), " varies in size, and cannot be padded");
+  }
+  return "";
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Model>> Model::Load(const ModelSpec& spec,
                                                    const DeviceReport& device,
                                                    const std::filesystem::path& builtin_dir) {
-  const bool builtin = !std::filesystem::path(spec.handler).is_absolute();
-  const absl::StatusOr<LanewayHandler> handler =
-      OpenHandler(builtin ? builtin_dir / Cat("lib", spec.handler, ".so")
-                          : std::filesystem::path(spec.handler));
+  std::filesystem::path library = spec.handler;
+  if (!library.is_absolute()) {
+    library = builtin_dir / (spec.handler + "-handler.so");
+    if (spec.handler == "torch" && !std::filesystem::exists(library)) {
+      return absl::NotFoundError("handler: torch is built apart from the server, by `make torch`");
+    }
+  }
+  const absl::StatusOr<LanewayHandler> handler = OpenHandler(library);
   LANEWAY_RETURN_IF_ERROR(WithContext(handler.status(), "handler"));
 
   std::vector<LanewayOption> options;
@@ -157,7 +177,27 @@ absl::Status Model::Declare(const LanewayModelInfo& info) {
                                std::ranges::all_of(declared_.inputs, has_rows) &&
                                std::ranges::all_of(declared_.outputs, has_rows);
   if (info.description != nullptr) declared_.description = OneLine(info.description);
-  capturable_ = info.capturable != 0;
+  why_not_capturable_ = WhyNotCapturable(info, declared_);
+  return ChooseBuckets(info);
+}
+
+absl::Status Model::ChooseBuckets(const LanewayModelInfo& info) {
+  if (declared_.rows_independent) batches_.assign(info.batches, info.batches + info.batch_count);
+  lengths_.assign(info.lengths, info.lengths + info.length_count);
+  if (declared_.rows_independent && batches_.empty()) {
+    // Powers of two, so that padding at most doubles the work. Without graphs, the ends will do.
+    const std::int64_t most = spec_.max_batch;
+    for (std::int64_t rows = 1; rows < most; rows = why_not_capturable_.empty() ? 2 * rows : most) {
+      batches_.push_back(rows);
+    }
+    batches_.push_back(most);
+  }
+  for (std::vector<std::int64_t>* sizes : {&batches_, &lengths_}) {
+    if (sizes->empty()) sizes->push_back(1);
+    std::ranges::sort(*sizes);
+    sizes->erase(std::ranges::unique(*sizes).begin(), sizes->end());
+    if (sizes->front() < 1) return absl::InvalidArgumentError("batches and lengths start from 1");
+  }
   return absl::OkStatus();
 }
 

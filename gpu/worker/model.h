@@ -5,6 +5,8 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "core/channel/messages.h"
 #include "laneway/handler.h"
@@ -25,7 +27,11 @@ class Model {
   [[nodiscard]] const ModelSpec& spec() const { return spec_; }
   // What the handler declared; it says nothing of graphs.
   [[nodiscard]] const ModelReport& declared() const { return declared_; }
-  [[nodiscard]] bool capturable() const { return capturable_; }
+  // Why no graph can stand for this model's messages; empty when one can.
+  [[nodiscard]] const std::string& why_not_capturable() const { return why_not_capturable_; }
+  // The sizes to warm up, and to capture if it is capturable. Both ascend, and neither is empty.
+  [[nodiscard]] const std::vector<std::int64_t>& batches() const { return batches_; }
+  [[nodiscard]] const std::vector<std::int64_t>& lengths() const { return lengths_; }
 
  private:
   friend class ModelInstance;
@@ -33,12 +39,15 @@ class Model {
   Model(ModelSpec spec, const LanewayHandler& handler, void* handle)
       : spec_(std::move(spec)), handler_(handler), handle_(handle) {}
   absl::Status Declare(const LanewayModelInfo& info);
+  absl::Status ChooseBuckets(const LanewayModelInfo& info);
 
   ModelSpec spec_;
   LanewayHandler handler_;
   void* handle_;
   ModelReport declared_;
-  bool capturable_ = false;
+  std::string why_not_capturable_;
+  std::vector<std::int64_t> batches_;
+  std::vector<std::int64_t> lengths_;
 };
 
 // A model on one lane. Only that lane's thread may use or destroy it.

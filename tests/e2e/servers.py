@@ -50,6 +50,7 @@ def script(*values, **options):
 class Server:
     def __init__(self, folder, config, *flags, env=None):
         self.folder = folder
+        self.admitted = []  # gRPC cancels a call whose future is dropped.
         self.log_path = folder / "server.log"
         if config is not None:
             flags = ("--config", write_config(folder, config), *flags)
@@ -113,6 +114,7 @@ class Server:
         """Begins a call, and returns once the server has admitted it."""
         before = self.metric("queue_messages")
         call = self.client.begin(sent, **options)
+        self.admitted.append(call)
         eventually(lambda: self.metric("queue_messages") > before)
         return call
 

@@ -105,7 +105,17 @@ typedef struct LanewayModelInfo {
   /* Nonzero if row i of each output depends on row i of the inputs alone, rows being the first
    * dimension. Only then are messages joined into batches, or padded with rows of zeros. */
   int32_t rows_independent;
-  const char* description; /* One line for `laneway status`, or NULL. */
+  const char* description;  /* One line for `laneway status`, or NULL. */
+  const char* eager_reason; /* Why it is not capturable, for `laneway status`, or NULL. */
+  /* The row counts to capture, if rows are independent. With none, the powers of two up to
+   * max_batch. A batch is padded to the next; one above them all runs eagerly. */
+  const int64_t* batches;
+  size_t batch_count;
+  /* The lengths to capture. Giving any declares that padding with zeros changes no result along
+   * the inputs' varying dimensions after the first, which are all padded to one length. Outputs
+   * are cut back to their bounds for the shapes that came. */
+  const int64_t* lengths;
+  size_t length_count;
 } LanewayModelInfo;
 
 /* A lane's part of the device. It lasts, unchanged, as long as the instance made for it. */
@@ -158,8 +168,8 @@ typedef struct LanewayHandler {
   uint32_t major;
   uint32_t minor;
 
-  /* Once a worker: reads options and weights, fills `info` and sets `*model`. Device work that it
-   * starts must be complete when it returns. */
+  /* Once a worker: reads options and weights, fills `info` and sets `*model`. The device's primary
+   * context is current. Device work that it starts must be complete when it returns. */
   LanewayStatus (*load)(const LanewayLoadArgs* args, LanewayModelInfo* info, void** model,
                         LanewayError* error);
   void (*unload)(void* model); /* Optional. */

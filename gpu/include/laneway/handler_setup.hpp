@@ -134,6 +134,12 @@ class Declaration {
 
   void Capturable(bool capturable = true) { capturable_ = capturable; }
   void RowsIndependent(bool independent = true) { rows_independent_ = independent; }
+  void Eager(const std::string& reason) {
+    capturable_ = false;
+    eager_reason_ = reason;
+  }
+  void Batches(const std::vector<std::int64_t>& rows) { batches_ = rows; }
+  void Lengths(const std::vector<std::int64_t>& lengths) { lengths_ = lengths; }
   void Describe(const std::string& description) { description_ = description; }
 
   // The pointers left in `info` last as long as this object, which must not be copied after.
@@ -145,6 +151,11 @@ class Declaration {
     info.capturable = capturable_ ? 1 : 0;
     info.rows_independent = rows_independent_ ? 1 : 0;
     info.description = description_.c_str();
+    info.eager_reason = eager_reason_.c_str();
+    info.batches = batches_.data();
+    info.batch_count = batches_.size();
+    info.lengths = lengths_.data();
+    info.length_count = lengths_.size();
   }
 
  private:
@@ -159,6 +170,9 @@ class Declaration {
   bool capturable_ = false;
   bool rows_independent_ = false;
   std::string description_;
+  std::string eager_reason_;
+  std::vector<std::int64_t> batches_;
+  std::vector<std::int64_t> lengths_;
 };
 
 // The argument of a handler's constructor, valid while that runs.
