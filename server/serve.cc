@@ -140,8 +140,8 @@ absl::Status ServeFloorOf(const std::string& model, Config config, bool exit_wit
   WorkerSetup setup = SetupFor(state);
   setup.floor = true;
   LANEWAY_ASSIGN_OR_RETURN(WorkerProcess worker, WorkerProcess::Start(setup, state.channel));
-  LANEWAY_ASSIGN_OR_RETURN(const WorkerReport report, worker.AwaitReport(stop.fd()));
-  state.report = &report;
+  LANEWAY_ASSIGN_OR_RETURN(WorkerReport report, worker.AwaitReport(stop.fd()));
+  state.Publish(std::move(report));
   LANEWAY_ASSIGN_OR_RETURN(auto floor, Floor::Start(state));
   std::cout << "listening on " << floor->address().ToString() << '\n' << std::flush;
   while (!stop.Wait(std::chrono::hours(1))) continue;

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <forward_list>
 
 #include "core/channel/channel.h"
 #include "core/channel/messages.h"
@@ -23,17 +24,22 @@ struct ServerState {
 
   [[nodiscard]] bool ready() const { return worker_phase == WorkerPhase::kReady && !draining; }
 
+  // Keeps `loaded` as long as the state, since its readers take no lock. One thread at a time.
+  void Publish(WorkerReport loaded) { report = &reports_.emplace_front(std::move(loaded)); }
+
   const Config config;
   const bool polling = config.polling.value_or(UsableCores() >= kCoresToPoll);
   const TimePoint started = Clock::now();
   const Channel channel;
   Metrics metrics;
-  // What the worker found and loaded. Null until it first is ready; a report that was once here
-  // stays valid while the server runs.
+  // What the worker found and loaded. Null until it first is ready.
   std::atomic<const WorkerReport*> report = nullptr;
   std::atomic<WorkerPhase> worker_phase = WorkerPhase::kStarting;
   std::atomic<int> worker_pid = 0;
   std::atomic<bool> draining = false;
+
+ private:
+  std::forward_list<WorkerReport> reports_;
 };
 
 }  // namespace laneway

@@ -72,7 +72,7 @@ absl::Status Supervisor::StartWorker() {
       return absl::UnavailableError("the new worker did not find the device of the one before");
     }
   }
-  state_.report = &reports_.emplace_back(std::move(report));
+  state_.Publish(std::move(report));
   dispatcher_.Resume();
   state_.worker_phase = WorkerPhase::kReady;
   return absl::OkStatus();

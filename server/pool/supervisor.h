@@ -4,7 +4,6 @@
 #include <absl/status/status.h>
 
 #include <atomic>
-#include <deque>
 #include <functional>
 #include <optional>
 #include <thread>
@@ -40,7 +39,6 @@ class Supervisor {
   Fd stop_;  // An eventfd.
   std::atomic<Duration> grace_{};
   std::optional<WorkerProcess> worker_;
-  std::deque<WorkerReport> reports_;  // Readers take no lock, so none is ever freed.
   std::jthread thread_;
 };
 
