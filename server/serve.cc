@@ -28,10 +28,11 @@ void PrepareServerProcess() {
   spdlog::set_default_logger(spdlog::stderr_logger_mt("laneway"));
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
   // Unmapping a large message's memory interrupts every core that runs one of this process's
-  // threads, the pollers too. So memory is kept while traffic flows, and shed when it stops.
+  // threads, the pollers too. So memory is kept while traffic flows, and shed when it stops. The
+  // end of a thread's heap cannot be shed, so the second setting bounds what an idle server keeps.
   // NOLINTBEGIN(concurrency-mt-unsafe): no other thread exists yet.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  mallopt(M_TRIM_THRESHOLD, 10 << 20);
   // NOLINTEND(concurrency-mt-unsafe)
 }
 

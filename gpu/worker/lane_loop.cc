@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <thread>
 
 #include "core/cores.h"
 #include "core/status.h"
@@ -14,27 +15,28 @@ namespace {
 
 using std::chrono::microseconds;
 
-// Sleeps until a batch is submitted, the worker stops or `limit` passes.
-void Nap(const LaneLoop& loop, Duration limit, const std::stop_token& stop) {
+void SleepUntilSubmitted(const LaneLoop& loop, const std::stop_token& stop) {
   LaneMailbox& mailbox = loop.channel.mailbox(loop.lane);
   mailbox.bell.Switch(true);
   const std::uint32_t ticket = mailbox.bell.Ticket();
   if (mailbox.submitted.written() == loop.cursor && !stop.stop_requested()) {
-    mailbox.bell.Wait(ticket, limit);
+    mailbox.bell.Wait(ticket, Duration::max());
   }
   mailbox.bell.Switch(false);
 }
 
 // One pause in a loop that has had nothing to do since `active`. The device rings no bell, so with
-// work in flight a lane that does not spin naps for a small part of the time waited so far.
+// work in flight a lane that does not spin naps for a small part of the time waited so far. Its own
+// bell stays off meanwhile, which spares the front end's poller a system call for each batch.
 void Idle(const LaneLoop& loop, TimePoint active, bool in_flight, const std::stop_token& stop) {
   const Duration waited = Clock::now() - active;
   if (loop.polls && waited < kPollingLinger) {
     CpuRelax();
   } else if (in_flight) {
-    Nap(loop, std::clamp<Duration>(waited / 16, microseconds(20), microseconds(500)), stop);
+    std::this_thread::sleep_for(
+        std::clamp<Duration>(waited / 16, microseconds(20), microseconds(500)));
   } else {
-    Nap(loop, std::chrono::hours(1), stop);
+    SleepUntilSubmitted(loop, stop);
   }
 }
 

@@ -1,5 +1,6 @@
 # The protocol's messages, with no gRPC.
-add_library(laneway_protocol STATIC describe.cc pollers.cc reply.cc request.cc typed_contents.cc)
+add_library(laneway_protocol STATIC
+  describe.cc pollers.cc reply.cc request.cc socket_watch.cc typed_contents.cc)
 target_link_libraries(laneway_protocol PUBLIC laneway_config laneway_metrics laneway_proto)
 
 # gRPC's headers take most of the time to compile, so these are built as one unit.

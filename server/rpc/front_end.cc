@@ -8,7 +8,7 @@ namespace laneway {
 namespace {
 
 // How long clients have to read their last answers.
-constexpr std::chrono::seconds kLastReadLimit(2);
+constexpr std::chrono::seconds kLastReadLimit(1);
 
 class GrpcFrontEnd final : public FrontEnd, private EventSource {
  public:

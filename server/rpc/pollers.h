@@ -1,12 +1,12 @@
 // The threads that drive the completion queue: polling while messages flow, asleep when they stop.
 //
 // gRPC reads and writes sockets on whichever thread polls, so a large message can hold a poller for
-// hundreds of microseconds. Several threads polling at once would cure that, but they fight over
-// gRPC's locks. So one leads, and the others watch it; if it is away too long, one takes over.
+// a millisecond. Several threads polling at once would cure that, but they fight over gRPC's locks,
+// which doubles the idle p99. So one leads, and it gives up the lead to a spare just before it
+// moves a large message.
 #pragma once
 
 #include <atomic>
-#include <cstdint>
 #include <thread>
 #include <vector>
 
@@ -37,18 +37,18 @@ class Pollers {
   static int CountFor(int cores);
 
  private:
-  static constexpr int kAsleep = -1;  // One thread waits for an event, the rest for a leader.
-  static constexpr int kStopped = -2;
+  static constexpr int kVacant = -1;
+  static constexpr int kAsleep = -2;  // One thread waits for an event, the rest for a leader.
+  static constexpr int kStopped = -3;
 
   void Run(int self);
   bool Lead(int self);
   bool Sleep(int self);
-  void Watch(int self, int leader);
+  bool Pass(int from, int to) { return leader_.compare_exchange_strong(from, to); }
 
   EventSource& source_;
   const bool polls_;
-  alignas(64) std::atomic<int> leader_ = 0;
-  std::atomic<TimePoint> heartbeat_ = TimePoint::max();
+  alignas(64) std::atomic<int> leader_ = 0;  // A thread's number, or one of the states above.
   alignas(64) std::vector<std::jthread> threads_;
 };
 

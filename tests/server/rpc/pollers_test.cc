@@ -1,11 +1,14 @@
 #include "server/rpc/pollers.h"
 
+#include <sys/socket.h>
+
 #include <functional>
 #include <future>
 #include <mutex>
 #include <optional>
 #include <queue>
 
+#include "core/process.h"
 #include "tests/support.h"
 
 namespace laneway::test {
@@ -63,14 +66,26 @@ class ScriptedSource final : public EventSource {
   bool shut_down_ = false;
 };
 
-TEST(Pollers, AnotherTakesOverWhileTheLeaderIsHeldAndAllSleepAfterwards) {
+// What gRPC does to a poller that meets a large message.
+void SendMegabyte() {
+  const auto sockets = Must(SocketPair());
+  std::string bytes(1U << 20U, 'x');
+  iovec part{bytes.data(), bytes.size()};
+  const msghdr message{.msg_iov = &part, .msg_iovlen = 1};
+  EXPECT_GT(sendmsg(sockets.first.get(), &message, MSG_DONTWAIT), 0);
+}
+
+TEST(Pollers, ASpareLeadsWhileALargeMessageMovesAndAllSleepAfterwards) {
   ScriptedSource source;
   const Pollers pollers(source, 2);
   for (int round = 0; round < 3; ++round) {
     source.Happen([&] { source.flowing = true; });
     source.polled.wait(false);
     const auto release = std::make_shared<std::promise<void>>();
-    source.Happen([release] { release->get_future().wait(); });
+    source.Happen([release] {
+      SendMegabyte();
+      release->get_future().wait();
+    });
     source.Happen([release] { release->set_value(); });  // Only a second thread can reach this.
     EXPECT_TRUE(source.polled);
     source.flowing = false;

@@ -1,0 +1,28 @@
+// Tells a thread when gRPC is about to spend a long time on it, moving a large message.
+//
+// gRPC has no such hook, so socket_watch.cc defines recvmsg and sendmsg for the whole program. They
+// make the same system calls as the C library's, and note which sockets carry large messages.
+// Timing each step is no substitute: a small message on a slow host takes as long as part of a
+// large one on a fast host, and false alarms cost more than the stalls do.
+#pragma once
+
+#include <functional>
+
+namespace laneway {
+
+// Watches the thread that makes it, for as long as it lives.
+class SocketWatch {
+ public:
+  // `on_slow` runs before each read or write of a socket that carries large messages: even a small
+  // one may wait for that socket's lock. It runs inside gRPC, so it must be quick and not call
+  // gRPC.
+  explicit SocketWatch(std::function<void()> on_slow);
+  SocketWatch(const SocketWatch&) = delete;
+  SocketWatch& operator=(const SocketWatch&) = delete;
+  ~SocketWatch();
+
+ private:
+  std::function<void()> on_slow_;
+};
+
+}  // namespace laneway
