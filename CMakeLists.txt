@@ -1,11 +1,18 @@
 cmake_minimum_required(VERSION 3.25)
 project(laneway VERSION 0.1.0 LANGUAGES C CXX)
 
+option(LANEWAY_SERVER "Build the server and its client, not just laneway::lanes"
+  ${PROJECT_IS_TOP_LEVEL})
 option(LANEWAY_TESTS "Build the tests" OFF)
 option(LANEWAY_WERROR "Treat compiler warnings as errors" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(GNUInstallDirs)
+if(NOT LANEWAY_SERVER)
+  include(LibraryOnly)
+  return()
+endif()
+
 include(Settings)
 include(Cuda)
 include(Dependencies)

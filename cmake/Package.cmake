@@ -1,20 +1,36 @@
 # The installed CMake package: find_package(laneway). Other folders may add targets to the export
-# set, laneway-targets.
+# set, laneway-targets. A project that adds this one as a subdirectory sees the same names.
 
 include(CMakePackageConfigHelpers)
-
-set_target_properties(laneway_types PROPERTIES EXPORT_NAME types)
-set_target_properties(laneway_handler PROPERTIES EXPORT_NAME handler)
-set_target_properties(laneway_client PROPERTIES EXPORT_NAME client)
-install(TARGETS laneway_types laneway_handler laneway_client EXPORT laneway-targets COMPONENT sdk)
-install(DIRECTORY core/include/laneway gpu/include/laneway client/include/laneway
-  DESTINATION include COMPONENT sdk)
+include(AddHandler)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/laneway)
+
+# Publishes laneway_NAME as laneway::NAME.
+function(laneway_publish name export_set)
+  add_library(laneway::${name} ALIAS laneway_${name})
+  set_target_properties(laneway_${name} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS laneway_${name} EXPORT ${export_set} COMPONENT sdk)
+endfunction()
+
+laneway_publish(types laneway-targets)
+laneway_publish(handler laneway-targets)
+install(DIRECTORY core/include/laneway gpu/include/laneway DESTINATION include COMPONENT sdk)
+if(LANEWAY_SERVER)
+  laneway_publish(client laneway-targets)
+  install(DIRECTORY client/include/laneway DESTINATION include COMPONENT sdk)
+endif()
+install(EXPORT laneway-targets NAMESPACE laneway:: DESTINATION ${package_dir} COMPONENT sdk)
+
+# A set of its own, which is read only where there is a CUDA Toolkit.
+if(LANEWAY_CUDA)
+  laneway_publish(lanes laneway-lanes)
+  install(EXPORT laneway-lanes NAMESPACE laneway:: DESTINATION ${package_dir} COMPONENT sdk)
+endif()
+
 set(package_stem ${PROJECT_BINARY_DIR}/package/laneway-config)
 configure_package_config_file(cmake/laneway-config.cmake.in ${package_stem}.cmake
   INSTALL_DESTINATION ${package_dir})
 write_basic_package_version_file(${package_stem}-version.cmake COMPATIBILITY SameMinorVersion)
-install(EXPORT laneway-targets NAMESPACE laneway:: DESTINATION ${package_dir} COMPONENT sdk)
-install(FILES ${package_stem}.cmake ${package_stem}-version.cmake
+install(FILES ${package_stem}.cmake ${package_stem}-version.cmake cmake/AddHandler.cmake
   DESTINATION ${package_dir} COMPONENT sdk)

@@ -2,7 +2,10 @@
 add_library(laneway_handler INTERFACE)
 target_include_directories(laneway_handler INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_compile_features(laneway_handler INTERFACE cxx_std_17 cuda_std_17)
 
 add_subdirectory(lanes)
-add_subdirectory(worker)
-add_subdirectory(handlers)
+if(LANEWAY_SERVER)
+  add_subdirectory(worker)
+  add_subdirectory(handlers)
+endif()
