@@ -179,6 +179,15 @@ class Declaration {
 struct Setup {
   [[nodiscard]] bool on_gpu() const { return args.device == LANEWAY_CUDA; }
 
+  // For a handler written for one device: fails the load on the other.
+  void RequireDevice(LanewayDevice device) const {
+    if (args.device == device) return;
+    throw HandlerError(LANEWAY_INVALID,
+                       on_gpu() ? "this handler runs only on the CPU: set `device: cpu`"
+                                : "this handler runs only on a GPU, and the server is on the CPU "
+                                  "(`--device cuda` says why, if it cannot use one)");
+  }
+
   // The model's `file`, or "". A file that the constructor never asks for fails the load.
   std::string File() {
     file_read = true;
