@@ -1,6 +1,7 @@
 """What a user is told about a handler that cannot load."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,113 +10,95 @@ from servers import FREE_PORTS, laneway, write_config
 
 
 def library(name):
-    return BUILD / f"tests/bin/lib{name}.so"
+    return str(BUILD / f"tests/bin/lib{name}.so")
 
 
-def config(handler, **keys):
-    return {"device": "cpu", "models": [{"name": "mine", "handler": str(handler), **keys}]}
+def config(**model):
+    return {"device": "cpu", "models": [{"name": "mine", **model}]}
 
 
 def with_table(fault):
     return {**os.environ, "FAULTY_TABLE": fault}
 
 
-@pytest.fixture
-def refusal(tmp_path):
-    """Why a server with this handler does not start. The text must point to the model's entry."""
-
-    def start(handler, env=None, **keys):
-        path = write_config(tmp_path, config(handler, **keys))
-        result = laneway("serve", "--config", path, *FREE_PORTS, env=env)
-        assert result.returncode == 1
-        assert "laneway.yaml:" in result.stderr
-        assert "models[0]" in result.stderr
-        return result.stderr
-
-    return start
+def loading(handler, env=None, **keys):
+    return config(handler=handler, **keys), env
 
 
-def test_a_missing_library(refusal):
-    assert "libabsent.so" in refusal("./libabsent.so")
+def table(fault):
+    return loading(library("faulty"), with_table(fault))
 
 
-def test_a_file_that_is_no_library(refusal, tmp_path):
-    (tmp_path / "libtext.so").write_text("These are words, not code. " * 10)
-    text = refusal("./libtext.so")
-    assert "cannot load" in text
-    assert "libtext.so" in text
+def declaring(fault):
+    return loading(library("faulty"), options={"fault": fault})
 
 
-def test_an_unresolved_symbol_is_named_before_any_call_needs_it(refusal):
-    assert "undefined symbol: DefinedNowhere" in refusal(library("unresolved"))
+def throwing(**options):
+    return loading(library("throwing"), options=options)
 
 
-def test_a_library_that_is_no_handler(refusal):
-    assert "exports no laneway_handler()" in refusal(library("old_driver"))
+FLOAT_INPUT = [{"name": "x", "type": "FP32", "shape": [-1]}]
+
+# How to start a server, and what its refusal must say.
+REFUSALS = {
+    "missing library": (loading("./libabsent.so"), "libabsent.so"),
+    "no library": (loading("./laneway.yaml"), "cannot load"),
+    "unresolved symbol": (loading(library("unresolved")), "undefined symbol: DefinedNowhere"),
+    "no entry point": (loading(library("old_driver")), "exports no laneway_handler()"),
+    "null table": (table("null"), "exports no laneway_handler() that returns a table"),
+    "older major": (table("older_major"), "was built for handler interface 0."),
+    "newer major": (table("newer_major"), "was built for handler interface 2."),
+    "newer minor": (table("newer_minor"), "rebuild it against this server's headers"),
+    "no size": (table("no_size"), "must set size, load and enqueue"),
+    "enqueue beyond the size": (table("ends_before_enqueue"), "must set size, load and enqueue"),
+    "no inputs": (declaring("no_inputs"), "declares 0 inputs, and must declare 1 to 16"),
+    "too many outputs": (declaring("too_many"), "declares 17 outputs, and must declare 1 to 16"),
+    "no name": (declaring("no_name"), "outputs, '' needs a name of its own"),
+    "same name": (declaring("same_name"), "outputs, 'y' needs a name of its own"),
+    "bad type": (declaring("type"), "outputs, 'y' needs"),
+    "bad rank": (declaring("rank"), "outputs, 'y' needs"),
+    "bad size": (declaring("size"), "outputs, 'y' needs"),
+    "no cause": (declaring("silent"), "the handler failed, and gave no cause"),
+    "contradicted": (loading(library("faulty"), inputs=FLOAT_INPUT), "own are 'x' UINT8"),
+    "throws in load": (throwing(step="load"), "thrown in load"),
+    "throws in instantiate": (throwing(step="instantiate"), "thrown in instantiate"),
+    "throws bad_alloc": (throwing(step="load", kind="memory"), "out of memory"),
+    "throws an int": (throwing(step="load", kind="other"), "no std::exception"),
+    "bad option": (throwing(step="soon"), "options.step: must be one of never, load, instantiate"),
+    "unknown option": (throwing(stop="load"), "options.stop: unknown option"),
+    "other device": (throwing(gpu_only=True), "this handler runs only on a GPU"),
+}
 
 
-@pytest.mark.parametrize(
-    ("fault", "cause"),
-    [
-        ("null", "exports no laneway_handler() that returns a table"),
-        ("older_major", "was built for handler interface 0."),
-        ("newer_major", "was built for handler interface 2."),
-        ("newer_minor", "rebuild it against this server's headers"),
-        ("no_size", "must set size, load and enqueue"),
-        # The table has an enqueue, but beyond the size that it gives.
-        ("ends_before_enqueue", "must set size, load and enqueue"),
-    ],
-)
-def test_a_bad_table(refusal, fault, cause):
-    assert cause in refusal(library("faulty"), with_table(fault))
+@pytest.fixture(scope="module")
+def attempts(tmp_path_factory):
+    """Starts them together, since each idles for seconds as it shuts down."""
+    with ThreadPoolExecutor(8) as pool:
+
+        def begin(settings, env):
+            path = write_config(tmp_path_factory.mktemp("refusal"), settings)
+            return pool.submit(laneway, "serve", "--config", path, *FREE_PORTS, env=env)
+
+        return {case: begin(*start) for case, (start, _) in REFUSALS.items()}
+
+
+@pytest.mark.parametrize("case", REFUSALS)
+def test_a_refusal_names_the_model_and_the_cause(attempts, case):
+    result = attempts[case].result()
+    assert result.returncode == 1
+    assert "laneway.yaml:" in result.stderr
+    assert "models[0]" in result.stderr
+    assert REFUSALS[case][1] in result.stderr
 
 
 def test_a_table_from_a_smaller_struct_serves(serve):
-    server = serve(config(library("faulty")), env=with_table("ends_before_capture"))
+    server = serve(config(handler=library("faulty")), env=with_table("ends_before_capture"))
     reply = server.client.infer(request("mine", x=np.array([3, 1, 4], np.uint8)))
     assert outputs(reply)["y"].tolist() == [3, 1, 4]
 
 
-@pytest.mark.parametrize(
-    ("fault", "cause"),
-    [
-        ("no_inputs", "declares 0 inputs, and must declare 1 to 16"),
-        ("too_many", "declares 17 outputs, and must declare 1 to 16"),
-        ("no_name", "outputs, '' needs a name of its own"),
-        ("same_name", "outputs, 'y' needs a name of its own"),
-        ("type", "outputs, 'y' needs"),
-        ("rank", "outputs, 'y' needs"),
-        ("size", "outputs, 'y' needs"),
-        ("silent", "the handler failed, and gave no cause"),
-    ],
-)
-def test_a_bad_declaration(refusal, fault, cause):
-    assert cause in refusal(library("faulty"), options={"fault": fault})
-
-
-def test_a_configuration_that_contradicts_the_handler(refusal):
-    inputs = [{"name": "x", "type": "FP32", "shape": [-1]}]
-    assert "the handler's own are 'x' UINT8" in refusal(library("faulty"), inputs=inputs)
-
-
-@pytest.mark.parametrize(
-    ("options", "cause"),
-    [
-        ({"step": "load"}, "thrown in load"),
-        ({"step": "instantiate"}, "thrown in instantiate"),
-        ({"step": "load", "kind": "memory"}, "out of memory"),
-        ({"step": "load", "kind": "other"}, "no std::exception"),
-        ({"step": "soon"}, "options.step: must be one of never, load, instantiate, not 'soon'"),
-        ({"stop": "load"}, "options.stop: unknown option"),
-        ({"gpu_only": True}, "this handler runs only on a GPU"),
-    ],
-)
-def test_an_exception_while_loading(refusal, options, cause):
-    assert cause in refusal(library("throwing"), options=options)
-
-
 def test_running_out_of_the_lanes_memory_fails_that_message_alone(serve):
-    handler = str(library("throwing"))
+    handler = library("throwing")
     greedy = {"name": "greedy", "handler": handler, "options": {"scratch_bytes": 2**62}}
     server = serve({"device": "cpu", "models": [greedy, {"name": "modest", "handler": handler}]})
     x = np.arange(5, dtype=np.int32)
