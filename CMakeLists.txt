@@ -6,7 +6,7 @@ option(LANEWAY_SERVER "Build the server and its client, not just laneway::lanes"
 option(LANEWAY_TESTS "Build the tests" OFF)
 option(LANEWAY_WERROR "Treat compiler warnings as errors" OFF)
 
-list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(GNUInstallDirs)
 if(NOT LANEWAY_SERVER)
   include(LibraryOnly)
