@@ -20,7 +20,7 @@ test:
 	@scripts/setup.sh test
 	@scripts/build.sh test
 	ctest --test-dir "$(BUILD)" --output-on-failure --no-tests=error
-	LANEWAY_BUILD_DIR="$$(realpath "$(BUILD)")" .venv/bin/python -m pytest tests/e2e
+	LANEWAY_BUILD_DIR="$$(realpath "$(BUILD)")" .venv/bin/python -m pytest tests/e2e tests/examples
 
 test-full: test
 	$(MAKE) test BUILD="$(BUILD)/cpu-only" CMAKE_FLAGS="$(CMAKE_FLAGS) -DLANEWAY_CUDA=OFF"

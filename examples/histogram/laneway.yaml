@@ -1,0 +1,3 @@
+device: cpu
+models:
+  - {name: histogram, handler: build/libhistogram.so, lane: fast, options: {bins: 16}}
