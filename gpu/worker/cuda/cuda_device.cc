@@ -16,9 +16,12 @@ class CudaDevice final : public Device {
     cudaDeviceProp card{};
     LANEWAY_RETURN_IF_ERROR(
         CudaStatus(cudaGetDeviceProperties(&card, index), "cannot see the GPU"));
-    LANEWAY_RETURN_IF_ERROR(CudaStatus(
-        CheckKernelsLoad(), Cat("this build cannot run on the ", card.name, " (sm_", card.major,
-                                card.minor, "); `make CUDA_ARCH=native` builds for it")));
+    const cudaError_t loads = CheckKernelsLoad();
+    LANEWAY_RETURN_IF_ERROR(
+        CudaStatus(loads, loads != cudaErrorNoKernelImageForDevice
+                              ? "cannot load kernels"
+                              : Cat("this build cannot run on the ", card.name, " (sm_", card.major,
+                                    card.minor, "); `make CUDA_ARCH=native` builds for it")));
     report_ = {.kind = DeviceKind::kCuda,
                .index = index,
                .name = card.name,
