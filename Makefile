@@ -1,9 +1,9 @@
 # The usual commands. docs/building.md describes them and these variables.
 BUILD ?= build
 PREFIX ?= /usr/local
-export BUILD CUDA_ARCH CMAKE_FLAGS JOBS
+export BUILD CUDA_ARCH CMAKE_FLAGS JOBS PYTHON
 
-.PHONY: all setup run test test-full lint format install clean
+.PHONY: all setup run torch test test-torch test-full lint format install install-torch clean
 .NOTPARALLEL:
 
 all:
@@ -16,13 +16,22 @@ run: setup
 	@scripts/build.sh run
 	"$(BUILD)/bin/laneway" serve $(ARGS)
 
+torch:
+	@scripts/torch.sh build
+
 test:
 	@scripts/setup.sh test
 	@scripts/build.sh test
 	ctest --test-dir "$(BUILD)" --output-on-failure --no-tests=error
 	LANEWAY_BUILD_DIR="$$(realpath "$(BUILD)")" .venv/bin/python -m pytest tests/e2e tests/examples
 
+test-torch:
+	@scripts/setup.sh test
+	@scripts/build.sh test
+	@scripts/torch.sh test
+
 test-full: test
+	@scripts/torch.sh test-full
 	$(MAKE) test BUILD="$(BUILD)/cpu-only" CMAKE_FLAGS="$(CMAKE_FLAGS) -DLANEWAY_CUDA=OFF"
 	$(MAKE) all BUILD="$(BUILD)/every-architecture" CUDA_ARCH=all
 
@@ -37,6 +46,9 @@ format:
 
 install: all
 	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+
+install-torch:
+	@PREFIX="$(PREFIX)" scripts/torch.sh install
 
 # BUILD could name any folder, so only one that CMake made, away from the sources, is removed.
 clean:

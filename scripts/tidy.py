@@ -17,6 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CUDA_SHIM = ROOT / "scripts" / "cuda_shim"
+TORCH_HANDLER = ROOT / "gpu" / "handlers" / "torch"  # A project apart, built in BUILD/torch.
 LANGUAGE_FLAGS = {
     ".c": ["-xc"],
     ".cc": ["-xc++", "-std=c++20"],
@@ -55,25 +56,35 @@ def cuda_flags(build: Path) -> list[str]:
 
 
 def part_of(path: Path) -> str:
+    if path.is_relative_to(TORCH_HANDLER):
+        return str(TORCH_HANDLER.relative_to(ROOT))
     folders = path.relative_to(ROOT).parts
     return "/".join(folders[: 2 if folders[0] == "tests" else 1])
 
 
-def find_sources(build: Path, files: list[Path]) -> list[Source]:
-    """The target and flags of each source among `files`."""
+def compiled_in(build: Path) -> dict[Path, Source]:
     built: dict[Path, Source] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         path = Path(entry["file"]).resolve()
         target = re.findall(r"CMakeFiles/([^/]+)\.dir/", entry["command"])[-1]
         built.setdefault(path, Source(path, target, preprocessor_flags(entry["command"])))
+    return built
 
+
+def find_sources(build: Path, files: list[Path]) -> list[Source]:
+    """The target and flags of each source among `files`."""
+    built = compiled_in(build)
     # Examples and the like are in no target, and may include any of the project's headers.
     every_folder = {flag for each in built.values() for flag in each.flags if flag[:2] != "-D"}
     has_cuda = any(path.suffix == ".cu" for path in built)
+    if (build / "torch" / "compile_commands.json").exists():
+        built |= compiled_in(build / "torch")
     sources = []
     for path in files:
         if path in built:
             sources.append(built[path])
+        elif path.is_relative_to(TORCH_HANDLER) and path.suffix in LANGUAGE_FLAGS:
+            print(f"clang-tidy skips {path.relative_to(ROOT)}: `make torch` has not compiled it")
         elif path.suffix in LANGUAGE_FLAGS:
             name = str(path.relative_to(ROOT))
             if has_cuda:

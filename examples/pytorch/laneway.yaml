@@ -1,0 +1,22 @@
+# Serves what export.py wrote. After `export.py --format pt`, change .pt2 to .pt.
+models:
+  - name: minilm
+    handler: torch
+    file: minilm.pt2
+    lane: fast
+    max_batch: 8
+    options: {input_ids.below: 30522}   # Refuses a token that the vocabulary lacks.
+    inputs:
+      - {name: input_ids, type: INT64, shape: [-1, -1]}
+      - {name: attention_mask, type: INT64, shape: [-1, -1]}
+    outputs:
+      - {name: embedding, type: FP32, shape: [-1, 384]}
+  - name: resnet18
+    handler: torch
+    file: resnet18.pt2
+    lane: bulk
+    max_batch: 16
+    inputs:
+      - {name: image, type: UINT8, shape: [-1, 224, 224, 3]}
+    outputs:
+      - {name: logits, type: FP32, shape: [-1, 1000]}

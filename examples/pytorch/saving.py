@@ -1,0 +1,31 @@
+"""Saves a PyTorch model in either of the forms that Laneway serves."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.export import Dim
+
+
+def default_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def save(
+    model: nn.Module, example: tuple[Tensor, ...], varying: dict[int, Dim], path: Path
+) -> None:
+    """Writes a package if `path` ends in .pt2, else TorchScript, for the model's own device.
+
+    `varying` maps each axis that varies, in every input, to its range.
+    """
+    model.eval().requires_grad_(False)
+    with torch.no_grad():
+        if path.suffix == ".pt2":
+            program = torch.export.export(model, example, dynamic_shapes=[varying] * len(example))
+            # Without dynamic_threads, code for the CPU would ignore its lane's share of the cores.
+            torch._inductor.aoti_compile_and_package(
+                program, package_path=str(path), inductor_configs={"cpp.dynamic_threads": True}
+            )
+        else:
+            torch.jit.freeze(torch.jit.trace(model, example, check_trace=False)).save(str(path))
+    print(f"wrote {path}", flush=True)

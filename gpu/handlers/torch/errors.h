@@ -1,0 +1,59 @@
+// Turns what libtorch throws and prints into one-line errors.
+#pragma once
+
+#include <exception>
+#include <sstream>
+#include <string>
+
+#include "laneway/handler_setup.hpp"
+
+namespace laneway::pytorch {
+
+template <typename... Parts>
+std::string Text(const Parts&... parts) {
+  std::ostringstream text;
+  // NOLINTNEXTLINE(bugprone-unused-return-value)
+  (text << ... << parts);
+  return text.str();
+}
+
+template <typename... Parts>
+[[noreturn]] void Refuse(const Parts&... parts) {
+  throw HandlerError(LANEWAY_INVALID, Text(parts...));
+}
+
+// The cause that a libtorch message gives, without its backtrace. Running out of memory is
+// LANEWAY_TOO_LARGE.
+HandlerError ErrorFrom(const std::string& message);
+
+// Calls `step`, and lets out nothing but a HandlerError or std::bad_alloc.
+template <typename Step>
+auto Explained(const Step& step) {
+  try {
+    return step();
+  } catch (const HandlerError&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& failure) {
+    throw ErrorFrom(failure.what());
+  }
+}
+
+// While it lives, keeps a copy of what this thread writes to std::cerr, which is the only place
+// where an AOTInductor package says why it failed.
+class ErrorTap {
+ public:
+  ErrorTap();
+  ErrorTap(const ErrorTap&) = delete;
+  ErrorTap& operator=(const ErrorTap&) = delete;
+  ~ErrorTap();
+
+  // The first error that was printed, or else `thrown`.
+  [[nodiscard]] HandlerError Cause(const std::exception& thrown) const;
+
+ private:
+  std::string printed_;
+};
+
+}  // namespace laneway::pytorch

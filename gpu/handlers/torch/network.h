@@ -1,0 +1,32 @@
+// A program, held to its declared outputs.
+#pragma once
+
+#include <memory>
+
+#include "gpu/handlers/torch/program.h"
+
+namespace laneway::pytorch {
+
+// Any number of threads may use one at once. `settings` must outlive it.
+class Network {
+ public:
+  Network(const Settings& settings, at::Device device)
+      : settings_(settings), device_(device), program_(OpenProgram(settings, device)) {}
+
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] at::Device device() const { return device_; }
+  [[nodiscard]] const Program& program() const { return *program_; }
+
+  // One tensor for each declared output, of its shape, and of a type that it can hold. Throws a
+  // HandlerError otherwise. The model may write to `inputs`, whose shapes the program must admit.
+  [[nodiscard]] Tensors Run(const Tensors& inputs, void* stream) const;
+
+ private:
+  const Settings& settings_;
+  at::Device device_;
+  std::unique_ptr<Program> program_;
+};
+
+Shapes ShapesOf(const Tensors& tensors);
+
+}  // namespace laneway::pytorch

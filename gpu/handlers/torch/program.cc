@@ -1,0 +1,103 @@
+#include "gpu/handlers/torch/program.h"
+
+#include <caffe2/serialize/inline_container.h>
+
+#include <filesystem>
+
+#include "gpu/handlers/torch/errors.h"
+#include "gpu/handlers/torch/formats.h"
+
+namespace laneway::pytorch {
+namespace {
+
+using Archive = caffe2::serialize::PyTorchStreamReader;
+
+std::unique_ptr<Archive> OpenArchive(const std::string& file) {
+  try {
+    return std::make_unique<Archive>(file);
+  } catch (const std::exception& failure) {
+    Refuse("it is corrupt, or is neither a .pt2 package nor TorchScript (",
+           ErrorFrom(failure.what()).what(), ")");
+  }
+}
+
+std::string ReadRecord(Archive& archive, const std::string& name) {
+  const auto [data, size] = archive.getRecord(name);
+  return {static_cast<const char*>(data.get()), size};
+}
+
+std::unique_ptr<Program> OpenByContents(const Settings& settings, at::Device device) {
+  const std::unique_ptr<Archive> archive = OpenArchive(settings.file);
+  if (archive->hasRecord("constants.pkl")) {
+    // A trace does its arithmetic on sizes with tensors on the CPU. Moved to the GPU, each would
+    // be waited for, and no graph could be captured.
+    const std::string pickles =
+        ReadRecord(*archive, "data.pkl") + ReadRecord(*archive, "constants.pkl");
+    const bool saved_here = device.is_cuda() && pickles.find(device.str()) != std::string::npos;
+    return OpenScript(settings, device, saved_here);
+  }
+  if (archive->hasRecord("data.pkl")) {
+    Refuse("it is a state_dict or a pickle, from torch.save, and holds no code to run. Export ",
+           "the model with torch._inductor.aoti_compile_and_package, or torch.jit.trace");
+  }
+  std::vector<std::filesystem::path> wrappers;
+  for (const std::string& record : archive->getAllRecords()) {
+    if (record.starts_with("data/aotinductor/") && record.ends_with(".wrapper.cpp")) {
+      wrappers.emplace_back(record);
+    }
+  }
+  if (wrappers.empty()) {
+    Refuse("it holds no AOTInductor code. An archive from torch.export.save must be compiled ",
+           "first, with torch._inductor.aoti_compile_and_package");
+  }
+  if (wrappers.size() > 1) Refuse("it holds ", wrappers.size(), " models; package them apart");
+  return OpenPackage(settings, device, wrappers[0].parent_path().filename(),
+                     ReadRecord(*archive, wrappers[0]));
+}
+
+}  // namespace
+
+std::unique_ptr<Program> OpenProgram(const Settings& settings, at::Device device) {
+  try {
+    return Explained([&] { return OpenByContents(settings, device); });
+  } catch (const HandlerError& failure) {
+    throw HandlerError(failure.status(),
+                       Text("cannot load '", settings.file, "': ", failure.what()));
+  }
+}
+
+at::ScalarType TorchType(LanewayType type) {
+  switch (type) {
+    case LANEWAY_BOOL:
+      return at::kBool;
+    case LANEWAY_UINT8:
+      return at::kByte;
+    case LANEWAY_UINT16:
+      return at::kUInt16;
+    case LANEWAY_UINT32:
+      return at::kUInt32;
+    case LANEWAY_UINT64:
+      return at::kUInt64;
+    case LANEWAY_INT8:
+      return at::kChar;
+    case LANEWAY_INT16:
+      return at::kShort;
+    case LANEWAY_INT32:
+      return at::kInt;
+    case LANEWAY_INT64:
+      return at::kLong;
+    case LANEWAY_FP16:
+      return at::kHalf;
+    case LANEWAY_BF16:
+      return at::kBFloat16;
+    case LANEWAY_FP32:
+      return at::kFloat;
+    case LANEWAY_FP64:
+      return at::kDouble;
+    case LANEWAY_BYTES:
+      break;
+  }
+  Refuse("PyTorch has no such type");
+}
+
+}  // namespace laneway::pytorch

@@ -1,0 +1,77 @@
+#include "gpu/handlers/torch/settings.h"
+
+#include <algorithm>
+#include <charconv>
+#include <span>
+
+#include "gpu/handlers/torch/errors.h"
+
+namespace laneway::pytorch {
+namespace {
+
+std::vector<Port> PortsOf(std::span<const LanewayTensorSpec> specs) {
+  if (specs.empty()) {
+    Refuse("a torch model needs `inputs` and `outputs`, each a list such as ",
+           "[{name: x, type: FP32, shape: [-1, 8]}]");
+  }
+  std::vector<Port> ports;
+  for (const LanewayTensorSpec& spec : specs) {
+    if (spec.type == LANEWAY_BYTES) Refuse("'", spec.name, "' is BYTES, which PyTorch lacks");
+    ports.push_back({spec.name, spec.type, {spec.shape.dims, spec.shape.dims + spec.shape.rank}});
+  }
+  return ports;
+}
+
+Dims ParseSizes(const std::string& key, const std::string& list) {
+  Dims sizes;
+  std::istringstream items(list);
+  for (std::string item; std::getline(items, item, ',');) {
+    const char* end = item.data() + item.size();
+    std::int32_t size = 0;
+    if (std::from_chars(item.data(), end, size).ptr != end || size < 1) {
+      Refuse("options.", key, ": must be a list of sizes such as [8, 32], not '", list, "'");
+    }
+    sizes.push_back(size);
+  }
+  std::ranges::sort(sizes);
+  return sizes;
+}
+
+}  // namespace
+
+Settings::Settings(Setup& setup)
+    : file(setup.File()),
+      inputs(PortsOf({setup.args.inputs, setup.args.input_count})),
+      outputs(PortsOf({setup.args.outputs, setup.args.output_count})),
+      max_length(setup.options.Int("max_length", INT64_MAX, 1)),
+      tolerance(setup.options.Float("tolerance", 0)),
+      graphs(setup.options.Bool("graphs", true)),
+      probe(setup.options.Bool("probe", true)) {
+  Options& options = setup.options;
+  if (file.empty()) Refuse("a torch model needs a `file`: a .pt2 package, or TorchScript");
+  if (!(tolerance >= 0 && tolerance < 1)) Refuse("options.tolerance: must be from 0 to below 1");
+
+  const std::string rows = options.Choice("rows_independent", "auto", {"auto", "true", "false"});
+  if (rows != "auto") rows_independent = rows == "true";
+  if (const std::string list = options.String("batches", "auto"); list != "auto") {
+    batches = ParseSizes("batches", list);
+  }
+  if (const std::string list = options.String("lengths", "auto"); list != "auto") {
+    lengths = list == "none" ? Dims() : ParseSizes("lengths", list);
+  }
+  for (Port& input : inputs) {
+    if (input.type == LANEWAY_INT32 || input.type == LANEWAY_INT64) {
+      input.below = options.Int(input.name + ".below", 0, 0, INT32_MAX);
+    }
+  }
+  for (Port& output : outputs) output.bound = options.Int(output.name + ".bound", 0, 0);
+  options.RefuseUnread();  // Now, rather than after a slow load.
+}
+
+std::string FormatDims(const Dims& dims) {
+  std::string text;
+  for (const std::int64_t size : dims) text += Text(text.empty() ? "" : ",", size);
+  return Text('[', text, ']');
+}
+
+}  // namespace laneway::pytorch
