@@ -1,11 +1,15 @@
 #include <ATen/Parallel.h>
-#include <omp.h>
 #include <sched.h>
 
 #include "gpu/handlers/torch/devices.h"
 
+// From the OpenMP runtime that PyTorch brings, without its header.
+extern "C" int omp_pause_resource_all(int kind);  // NOLINT(readability-identifier-naming)
+
 namespace laneway::pytorch {
 namespace {
+
+constexpr int kSoftPause = 1;
 
 class CpuLane final : public TorchLane {
  public:
@@ -22,7 +26,7 @@ class CpuLane final : public TorchLane {
     cpu_set_t cores{};
     sched_getaffinity(0, sizeof cores, &cores);
     const int policy = sched_getscheduler(0);
-    if (policy != policy_ || !CPU_EQUAL(&cores, &cores_)) omp_pause_resource_all(omp_pause_soft);
+    if (policy != policy_ || !CPU_EQUAL(&cores, &cores_)) omp_pause_resource_all(kSoftPause);
     policy_ = policy;
     cores_ = cores;
     work();

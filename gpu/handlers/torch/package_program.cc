@@ -62,6 +62,19 @@ void CheckDeclared(const std::vector<Port>& ports, const std::vector<CompiledInp
   }
 }
 
+// Compiling a convolution for the CPU asks whether there are 16 rows, and records the example's
+// answer as a limit on the input. libtorch asks again at each call, so the limit is not real.
+void IgnoreConvolutionThreshold(std::vector<CompiledInput>& inputs) {
+  constexpr std::int64_t kThreshold = 16;
+  for (CompiledInput& input : inputs) {
+    if (input.axes.empty()) continue;
+    SizeRange& rows = input.axes[0].range;
+    if (rows.least == rows.most) continue;
+    if (rows.least == kThreshold) rows.least = 1;
+    if (rows.most == kThreshold - 1) rows.most = INT64_MAX;
+  }
+}
+
 // A dict's keys are a JSON list within a JSON string: "context": "[\"a\", \"b\"]".
 std::vector<std::string> OutputKeys(const std::string& spec) {
   const std::string children = "\"children_spec\": [{";
@@ -86,6 +99,7 @@ class Package final : public Program {
       : ports_(settings.inputs), compiled_(ReadSignature(wrapper)) {
     CheckTarget(Loader::load_metadata_from_package(settings.file, name), device);
     CheckDeclared(ports_, compiled_);
+    if (device.is_cpu()) IgnoreConvolutionThreshold(compiled_);
     const ErrorTap tap;
     try {
       loader_ = std::make_unique<Loader>(settings.file, name, /*run_single_threaded=*/true,

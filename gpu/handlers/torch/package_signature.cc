@@ -16,6 +16,12 @@ CompiledAxis& AxisAt(CompiledInput& input, const std::string& index) {
   return input.axes[axis];
 }
 
+// Export assumes that every varying size is 2 at least, whatever it was told.
+void Limit(SizeRange& range, bool from_below, std::int64_t size) {
+  if (!from_below) range.most = size;
+  if (from_below && size > 2) range.least = size;
+}
+
 // The source names each varying size once, at its first appearance. Another axis shares the only
 // such size that has its range, or else the latest one at its own position.
 void Tie(std::vector<CompiledInput>& inputs, const std::vector<Axis>& named, Axis here) {
@@ -62,11 +68,7 @@ std::vector<CompiledInput> ReadSignature(const std::string& wrapper) {
       if (found[2] == "size") axis.range = {value, value};
       if (found[2] == "stride") axis.stride = value;
     } else if (std::regex_search(line, found, limit)) {
-      SizeRange& range = AxisAt(inputs.back(), found[1]).range;
-      const std::int64_t value = std::stoll(found[3]);
-      // Export assumes that every varying size is 2 at least, whatever it was told.
-      if (found[2] == "<") range.least = value > 2 ? value : 1;
-      if (found[2] == ">") range.most = value;
+      Limit(AxisAt(inputs.back(), found[1]).range, found[2] == "<", std::stoll(found[3]));
     } else if (std::regex_search(line, found, size)) {
       const auto input =
           static_cast<std::size_t>(std::ranges::find(names, found[1].str()) - names.begin());

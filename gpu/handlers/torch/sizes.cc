@@ -1,6 +1,7 @@
 #include "gpu/handlers/torch/sizes.h"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 namespace laneway::pytorch {
@@ -43,7 +44,8 @@ void SizeRules::Learn(const Shapes& small, const Shapes& large, const Trial& tri
       group.axes.push_back(*next);
       raised[next->input][next->axis] = large[next->input][next->axis];
       after = Attempt(trial, raised);
-    } while (++next != axes.end() && !after && (next->axis == 0) == group.rows());
+      ++next;
+    } while (next != axes.end() && !after && (next->axis == 0) == group.rows());
     group.varies = after.has_value();
     if (after) Note(before, *after, group.SizeIn(small), group.SizeIn(large));
   }
@@ -81,7 +83,8 @@ Dims SizeRules::Bound(std::size_t output, const Shapes& inputs) const {
       // In floating point, since a message with no rows may claim any length.
       auto size = static_cast<double>(rule->largest_seen);
       for (const auto& [group, from] : rule->grows_with) {
-        size *= static_cast<double>((groups_[group].SizeIn(inputs) - 1) / from + 1);
+        const auto now = static_cast<double>(groups_[group].SizeIn(inputs));
+        size *= std::max(1.0, std::ceil(now / static_cast<double>(from)));
       }
       shape[axis] = static_cast<std::int64_t>(std::min<double>(size, INT32_MAX));
     }
