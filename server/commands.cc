@@ -26,8 +26,8 @@ template <typename T>
 absl::Status Override(T& setting, const char* flag, const std::optional<std::string>& text,
                       absl::StatusOr<T> (*parse)(std::string_view)) {
   if (!text) return absl::OkStatus();
-  absl::StatusOr<T> value = parse(*text);
-  if (value.ok()) setting = *std::move(value);
+  const absl::StatusOr<T> value = parse(*text);
+  if (value.ok()) setting = *value;
   return WithContext(value.status(), flag);
 }
 

@@ -1,7 +1,7 @@
 # The protocol's messages, with no gRPC.
 add_library(laneway_protocol STATIC
-  describe.cc pollers.cc reply.cc request.cc socket_watch.cc typed_contents.cc)
-target_link_libraries(laneway_protocol PUBLIC laneway_config laneway_metrics laneway_proto)
+  describe.cc intake.cc pollers.cc reply.cc request.cc socket_watch.cc typed_contents.cc)
+target_link_libraries(laneway_protocol PUBLIC laneway_config laneway_pool laneway_proto)
 
 # gRPC's headers take most of the time to compile, so these are built as one unit.
 add_library(laneway_rpc STATIC describe_call.cc floor.cc front_end.cc infer_call.cc transport.cc)

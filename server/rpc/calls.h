@@ -2,9 +2,10 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 
 #include "server/pool/dispatcher.h"
-#include "server/pool/task_thread.h"
+#include "server/rpc/intake.h"
 #include "server/rpc/transport.h"
 #include "server/state.h"
 
@@ -17,7 +18,7 @@ struct CallSite {
   std::atomic<TimePoint> last_traffic{};
   // The queue may shut down only when no call could still start an operation on it.
   std::atomic<int> live_calls = 0;
-  TaskThread parser{"parser"};  // Reads large requests.
+  std::deque<Intake> intakes{state.config.lanes.begin(), state.config.lanes.end()};
 };
 
 class LiveCall {

@@ -46,8 +46,8 @@ class InferCall final : public Message {
     const ServerState& state = site_.state;
     const Duration queued = std::max(times.started - received, Duration::zero());
     const grpc::ByteBuffer reply =
-        AdoptBytes(EncodeReply({.model = request_.model_name(),
-                                .id = request_.id(),
+        AdoptBytes(EncodeReply({.model = state.config.models[model].spec.name,
+                                .id = id_,
                                 .lane = state.config.lanes[lane].name,
                                 .queued = queued,
                                 .compute = times.compute,
@@ -94,11 +94,12 @@ class InferCall final : public Message {
     CallSite& site = site_;  // Once submitted, this call may be gone at any moment.
     const LiveCall until_replaced(site);
     received = Clock::now();
+    deadline = DeadlineOf(context_, received);
     site.last_traffic.store(received, std::memory_order_relaxed);
     if (wire_.Length() <= kLargestInlineCopy) {
       Submit();
     } else {
-      site.parser.Post([this] { Submit(); });
+      SubmitLater();
     }
     Await(site);
   }
@@ -112,43 +113,68 @@ class InferCall final : public Message {
     if (--events_left_ == 0) delete this;
   }
 
-  void Submit() {
-    if (const absl::Status status = Read(); !status.ok()) {
-      Fail(OutcomeOf(status), status);
-      return;
+  // Hands a large request to the lane that it seems bound for; only its priority can differ.
+  void SubmitLater() {
+    const Config& config = site_.state.config;
+    std::string name;
+    {
+      grpc::ProtoBufferReader reader(&wire_);  // It must be gone before another thread reads.
+      name = PeekModelName(reader);
     }
-    site_.dispatcher.Submit(*this);
+    const absl::StatusOr<std::size_t> named = FindModel(config, name, "");
+    lane = config.lanes.size() - 1;
+    if (named.ok()) Route(*named, wire_.Length());
+    const absl::Status posted = site_.intakes[lane].Post(wire_.Length(), [this] { Submit(); });
+    if (!posted.ok()) Fail(Outcome::kQueueFull, posted);
   }
 
+  void Submit() {
+    if (cancelled && routed_) {
+      FailAbandoned(*this, Clock::now());
+    } else if (const absl::Status status = Read(); !status.ok()) {
+      Fail(OutcomeOf(status), status);
+    } else {
+      site_.dispatcher.Submit(*this);
+    }
+  }
+
+  void Route(std::size_t to_model, std::uint64_t bytes) {
+    const auto has_header = [this](const std::string& name, const std::string& value) {
+      const auto [first, last] = context_.client_metadata().equal_range(name);
+      return std::any_of(first, last, [&](const auto& each) { return each.second == value; });
+    };
+    model = to_model;
+    lane = Classify(site_.state.config, {model, bytes, valid_.priority}, has_header);
+    routed_ = true;
+  }
+
+  // Keeps the id and the tensors only, since queue.bytes counts nothing else of a request.
   absl::Status Read() {
     const Config& config = site_.state.config;
-    if (grpc::ProtoBufferReader reader(&wire_); !request_.ParseFromZeroCopyStream(&reader)) {
+    inference::ModelInferRequest request;
+    if (grpc::ProtoBufferReader reader(&wire_); !request.ParseFromZeroCopyStream(&reader)) {
       return absl::InvalidArgumentError("the request is not a well-formed ModelInferRequest");
     }
+    const std::size_t wire_bytes = wire_.Length();
     wire_.Clear();
-    LANEWAY_ASSIGN_OR_RETURN(model,
-                             FindModel(config, request_.model_name(), request_.model_version()));
-    lane = config.models[model].lane;
-    routed_ = true;
+    LANEWAY_ASSIGN_OR_RETURN(const std::size_t named,
+                             FindModel(config, request.model_name(), request.model_version()));
+    Route(named, wire_bytes);  // A refusal is counted there.
     if (site_.state.draining) return absl::UnavailableError("the server is shutting down");
     LANEWAY_ASSIGN_OR_RETURN(const WorkerReport* report, LoadedReport(site_.state));
-    LANEWAY_ASSIGN_OR_RETURN(valid_, ValidateRequest(request_, report->models[model]));
+    LANEWAY_ASSIGN_OR_RETURN(valid_, ValidateRequest(request, report->models[model]));
+    id_ = request.id();
+    raw_inputs_.Swap(request.mutable_raw_input_contents());  // The strings stay where they are.
     inputs = std::move(valid_.inputs);
-    lane = Classify(config, {model, TotalBytes(inputs), valid_.priority},
-                    [this](const std::string& name, const std::string& value) {
-                      const auto [first, last] = context_.client_metadata().equal_range(name);
-                      return std::any_of(first, last,
-                                         [&](auto& each) { return each.second == value; });
-                    });
+    Route(model, TotalBytes(inputs));
     queue_timeout =
         std::min(config.lanes[lane].queue.timeout, valid_.timeout.value_or(Duration::max()));
-    deadline = DeadlineOf(context_, received);
     return absl::OkStatus();
   }
 
   // A client may be slow to read its answer, and no queue's bound counts these any longer.
   void DropInputs() {
-    inference::ModelInferRequest().Swap(&request_);
+    decltype(raw_inputs_)().Swap(&raw_inputs_);
     valid_.packed.clear();
     wire_.Clear();
   }
@@ -158,7 +184,8 @@ class InferCall final : public Message {
   grpc::ServerContext context_;
   grpc::ByteBuffer wire_;
   grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> writer_{&context_};
-  inference::ModelInferRequest request_;
+  std::string id_;
+  google::protobuf::RepeatedPtrField<std::string> raw_inputs_;
   ValidRequest valid_;
   bool routed_ = false;
   Event arrived_{*this, &InferCall::OnArrived};

@@ -146,6 +146,11 @@ absl::StatusOr<std::size_t> FindModel(const Config& config, const std::string& n
 
 absl::StatusOr<ValidRequest> ValidateRequest(const inference::ModelInferRequest& request,
                                              const ModelReport& model) {
+  constexpr std::size_t kLongestId = 1024;
+  if (request.id().size() > kLongestId) {
+    return absl::InvalidArgumentError(
+        Cat("the id has ", request.id().size(), " bytes, and the limit is ", kLongestId));
+  }
   ValidRequest valid;
   LANEWAY_RETURN_IF_ERROR(RefuseUnsupported(request.parameters()));
   LANEWAY_ASSIGN_OR_RETURN(valid.priority, CountParameter(request.parameters(), "priority"));

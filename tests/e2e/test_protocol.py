@@ -131,6 +131,7 @@ SPOILERS = [
     (lambda r: r.ClearField("raw_input_contents"), BAD, "needs 512 values in fp32_contents"),
     (lambda r: r.inputs[0].contents.fp32_contents.append(1), BAD, "rules out"),
     (lambda r: [r.ClearField(f) for f in ["inputs", "raw_input_contents"]], BAD, "'x' is missing"),
+    (lambda r: setattr(r, "id", "i" * 1025), BAD, "the limit is 1024"),
     (repeat_input, BAD, "named twice"),
     (lambda r: r.outputs.add(name="z"), BAD, "no output 'z'"),
     (lambda r: setattr(r.parameters["priority"], "int64_param", -1), BAD, "priority"),
