@@ -1,6 +1,7 @@
 #include "server/pool/lane_dispatcher.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "core/status.h"
 #include "core/text.h"
@@ -27,7 +28,8 @@ Ticket LaneDispatcher::TicketFor(const Message& message, MessageId id) const {
   Ticket ticket{.id = id,
                 .model = message.model,
                 .bytes = TotalBytes(message.inputs),
-                .expires = std::min(message.deadline, message.received + message.queue_timeout)};
+                .expires = std::min(message.deadline, message.received + message.queue_timeout),
+                .deadline = message.deadline};
   if (state_.report.load()->models[message.model].rows_independent) {
     ticket.rows = RowsOf(message);
     ticket.max_rows = state_.config.models[message.model].spec.max_batch;
@@ -224,6 +226,10 @@ void LaneDispatcher::Suspend(const absl::Status& cause) {
     if (!lost) continue;
     for (Message* message : Release(slot)) message->Fail(Outcome::kUnavailable, cause);
     Free(slot);
+  }
+  for (lock.lock(); !scheduler_.slots_free(); lock.lock()) {
+    lock.unlock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
 

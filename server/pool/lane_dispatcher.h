@@ -33,6 +33,7 @@ class LaneDispatcher {
   // A worker is ready to take batches.
   void Resume();
   // The worker's process is gone. Its batches fail with `cause`; waiting messages keep waiting.
+  // Returns once no thread copies to or from a slot, since the next worker warms up in them.
   void Suspend(const absl::Status& cause);
   // Fails every waiting message with `cause`, and all that would wait from now on.
   void Close(const absl::Status& cause);

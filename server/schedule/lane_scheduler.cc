@@ -92,7 +92,10 @@ void LaneScheduler::Release(std::uint32_t slot) {
 
 void LaneScheduler::Requeue(std::uint32_t slot, bool alone) {
   for (Ticket& ticket : slots_.at(slot).tickets) {
-    if (alone) ticket.max_rows = 0;
+    if (alone) {
+      ticket.max_rows = 0;
+      ticket.expires = ticket.deadline;
+    }
     Enqueue(std::move(ticket));
   }
   slots_.at(slot).tickets.clear();

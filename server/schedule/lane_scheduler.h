@@ -4,6 +4,7 @@
 
 #include <absl/status/status.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -23,7 +24,8 @@ struct Ticket {
   MessageId id = 0;
   std::size_t model = 0;
   std::uint64_t bytes = 0;
-  TimePoint expires = TimePoint::max();
+  TimePoint expires = TimePoint::max();  // The end of its wait: its timeout, or its deadline.
+  TimePoint deadline = TimePoint::max();
   // Messages of one model and one row shape may share a batch of up to max_rows rows. With a
   // max_rows of 0 the message runs alone.
   std::int64_t rows = 0;
@@ -64,10 +66,12 @@ class LaneScheduler {
   std::optional<Dispatch> Next();
   // The slot's messages are about to be answered, and no longer count against the limits.
   void Release(std::uint32_t slot);
-  // The slot's messages wait again, in their old places; if `alone`, never again in a batch.
+  // The slot's messages wait again, in their old places; if `alone`, never again in a batch, and
+  // until their deadlines, since they have had their turn within their timeouts.
   void Requeue(std::uint32_t slot, bool alone);
   void Free(std::uint32_t slot) { slots_.at(slot).taken = false; }
 
+  [[nodiscard]] bool slots_free() const { return std::ranges::none_of(slots_, &SlotUse::taken); }
   [[nodiscard]] std::uint64_t messages() const { return messages_; }
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
 

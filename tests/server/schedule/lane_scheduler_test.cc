@@ -74,11 +74,16 @@ TEST(LaneScheduler, ExpiresWaitingMessagesOnly) {
 }
 
 TEST(LaneScheduler, RetriesAFailedBatchOneByOneAheadOfLaterMessages) {
-  LaneScheduler scheduler = Holding({Rows(1, 1), Rows(2, 1)});
+  Ticket timed = Rows(2, 1);
+  timed.expires = At(1);
+  timed.deadline = At(9);
+  LaneScheduler scheduler = Holding({Rows(1, 1), timed});
   const std::uint32_t slot = scheduler.Next()->slot;
   ASSERT_THAT(scheduler.Admit(Rows(3, 1)), IsOk());
   scheduler.Requeue(slot, true);
+  EXPECT_FALSE(scheduler.slots_free());
   scheduler.Free(slot);
+  EXPECT_EQ(scheduler.next_expiry(), At(9));
   for (const MessageId id : {1, 2, 3}) EXPECT_THAT(RunNext(scheduler), ElementsAre(id));
 }
 
