@@ -30,7 +30,8 @@ int Run(int argc, char** argv) {
     std::cerr << app.help();
     return kBadUsage;
   }
-  const absl::Status status = command();
+  absl::Status status = command();
+  if (!std::cout.flush()) status.Update(absl::DataLossError("cannot write to standard output"));
   if (status.ok()) return 0;
   std::cerr << "laneway: " << status.message() << '\n';
   return kFailed;

@@ -153,10 +153,11 @@ BatchView::BatchView(const Model& model, const BatchPlan& plan, const Memory& me
   }
   for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
     add(model.declared().outputs[i], plan.outputs[i], memory.outputs);
-    if (memory.actual != nullptr) tensors_.back().actual = &memory.actual[i];
+    if (memory.feedback != nullptr) tensors_.back().actual = &memory.feedback->actual.at(i);
   }
-  batch_ = {sizeof batch_, tensors_.data(), plan.inputs.size(), &tensors_[plan.inputs.size()],
-            plan.outputs.size()};
+  batch_ = {sizeof batch_,       tensors_.data(),
+            plan.inputs.size(),  &tensors_[plan.inputs.size()],
+            plan.outputs.size(), memory.feedback != nullptr ? &memory.feedback->refused : nullptr};
 }
 
 }  // namespace laneway

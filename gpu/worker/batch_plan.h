@@ -4,6 +4,7 @@
 #include <absl/container/inlined_vector.h>
 #include <absl/status/statusor.h>
 
+#include <array>
 #include <cstddef>
 #include <span>
 
@@ -42,13 +43,19 @@ void PadTensors(std::byte* area, const Places& from, const Places& to);
 // Keeps the leading corner of a tensor, packed where it lies. `shape` must fit within it.
 void CropTensor(std::byte* area, TensorPlace& place, ShapeView shape);
 
+// What a handler may write about a batch, from the host or from a kernel.
+struct Feedback {
+  std::int32_t refused;
+  std::array<LanewayExtent, kMaxTensors> actual;
+};
+
 // The handler's view of a plan. It points into itself, so it stays where it is made.
 class BatchView {
  public:
   struct Memory {
     std::byte* inputs = nullptr;
     std::byte* outputs = nullptr;
-    LanewayExtent* actual = nullptr;
+    Feedback* feedback = nullptr;
   };
 
   BatchView(const Model& model, const BatchPlan& plan, const Memory& memory);

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <mutex>
+#include <utility>
 
 #include "core/cores.h"
 #include "core/status.h"
@@ -25,7 +26,7 @@ class CpuLane final : public LaneDevice {
     std::size_t index = 0;
     int threads = 1;
     bool idle_priority = false;
-    bool bound = false;
+    std::vector<int> cpus;       // Empty for any.
     std::mutex* turn = nullptr;  // Held while computing, if there is one.
   };
 
@@ -57,13 +58,10 @@ class CpuLane final : public LaneDevice {
     if (setting_.idle_priority && sched_setscheduler(0, SCHED_IDLE, &none) != 0) {
       return SystemError("cannot give the lane's threads idle priority");
     }
-    if (setting_.bound) {
-      const std::vector<int> cpus = AllowedCpus();
+    if (!setting_.cpus.empty()) {
       cpu_set_t mask;
       CPU_ZERO(&mask);
-      for (const int cpu : std::span(cpus).last(static_cast<std::size_t>(setting_.threads))) {
-        CPU_SET(cpu, &mask);
-      }
+      for (const int cpu : setting_.cpus) CPU_SET(cpu, &mask);
       if (sched_setaffinity(0, sizeof mask, &mask) != 0) {
         return SystemError("cannot bind the lane's threads to their cores");
       }
@@ -72,7 +70,7 @@ class CpuLane final : public LaneDevice {
     return absl::OkStatus();
   }
 
-  LanewayExtent* actual(std::uint32_t slot) override { return actual_.at(slot).data(); }
+  Feedback& feedback(std::uint32_t slot) override { return feedback_.at(slot); }
 
   absl::StatusOr<std::unique_ptr<Graph>> Capture(const Job& /*job*/) override {
     return absl::UnimplementedError("the cpu device has no graphs");
@@ -81,7 +79,7 @@ class CpuLane final : public LaneDevice {
   absl::Status Launch(const Job& job, const Graph* /*graph*/) override {
     const Slot slot = channel_.slot(setting_.index, job.slot);
     const BatchView view(job.instance.model(), job.plan,
-                         {slot.inputs.data(), slot.outputs.data(), actual(job.slot)});
+                         {slot.inputs.data(), slot.outputs.data(), &feedback(job.slot)});
     std::unique_lock<std::mutex> turn;
     if (setting_.turn != nullptr) turn = std::unique_lock(*setting_.turn);
     const TimePoint start = Clock::now();
@@ -99,7 +97,7 @@ class CpuLane final : public LaneDevice {
   const Channel& channel_;
   ThreadTeam team_;
   LanewayLane lane_;
-  std::array<std::array<LanewayExtent, kMaxTensors>, kSlotsPerLane> actual_{};
+  std::array<Feedback, kSlotsPerLane> feedback_{};
   std::array<Duration, kSlotsPerLane> compute_{};
 };
 
@@ -131,7 +129,9 @@ class CpuDevice final : public Device {
                            .index = lanes_.size(),
                            .threads = threads,
                            .idle_priority = !first && (confines || mode == Isolation::kPriority),
-                           .bound = mode == Isolation::kFence && threads < cores,
+                           .cpus = mode == Isolation::kFence && threads < cores
+                                       ? TakeCpus(threads, first)
+                                       : std::vector<int>(),
                            .turn = mode == Isolation::kNone ? &turn_ : nullptr},
           channel));
     }
@@ -148,11 +148,24 @@ class CpuDevice final : public Device {
   }
 
  private:
+  // The first lane takes from the front, and the others in turn from the back. They go round again
+  // rather than take the first core.
+  std::vector<int> TakeCpus(int count, bool first) {
+    const std::vector<int> all = AllowedCpus();
+    if (first) return {all.begin(), all.begin() + count};
+    std::vector<int> taken;
+    while (std::cmp_less(taken.size(), count)) {
+      taken.push_back(all[all.size() - 1 - (cpus_taken_++ % (all.size() - 1))]);
+    }
+    return taken;
+  }
+
   static std::uint64_t Pages(std::int64_t count) {
     return static_cast<std::uint64_t>(count * sysconf(_SC_PAGESIZE));
   }
 
   DeviceReport report_;
+  std::size_t cpus_taken_ = 0;
   std::mutex turn_;
   std::vector<std::unique_ptr<CpuLane>> lanes_;
 };

@@ -39,8 +39,7 @@ class LaneDevice {
   // Ends loading, which runs at an ordinary priority.
   virtual absl::Status BeginServing() { return absl::OkStatus(); }
 
-  // The extents that the handler reports for a slot's outputs.
-  [[nodiscard]] virtual LanewayExtent* actual(std::uint32_t slot) = 0;
+  [[nodiscard]] virtual Feedback& feedback(std::uint32_t slot) = 0;
 
   // A failure leaves the lane usable. The graph is good for the job's slot and plan only.
   virtual absl::StatusOr<std::unique_ptr<Graph>> Capture(const Job& job) = 0;

@@ -78,7 +78,9 @@ absl::Status Executor::RunZeros(const Job& job, const Graph* graph, absl::Status
 }
 
 absl::Status Executor::Launch(const Job& job, const Graph* graph) {
-  LanewayExtent* actual = device_.actual(job.slot);
+  Feedback& feedback = device_.feedback(job.slot);
+  feedback.refused = 0;
+  LanewayExtent* actual = feedback.actual.data();
   for (const TensorPlace& bound : job.plan.outputs) {
     *actual++ = {HandlerShape(bound.shape()), bound.bytes};
   }
@@ -134,10 +136,12 @@ absl::StatusOr<bool> Executor::TryFinish(std::uint32_t slot) {
 // Takes the extents that the handler reported, less any padding.
 absl::Status Executor::Collect(std::uint32_t slot, const Running& running) {
   const Slot memory = channel_.slot(lane_, slot);
+  const Feedback& feedback = device_.feedback(slot);
+  if (feedback.refused != 0) return absl::InvalidArgumentError(running.model->refusal());
   const std::vector<TensorSpec>& specs = running.model->declared().outputs;
   for (std::size_t i = 0; i < specs.size(); ++i) {
     const TensorPlace& bound = running.ran->outputs[i];
-    const LanewayExtent actual = device_.actual(slot)[i];
+    const LanewayExtent actual = feedback.actual.at(i);
     TensorPlace& place = memory.result.outputs.at(i) = bound;
     std::copy_n(actual.shape.dims, bound.rank, place.dims.begin());
     const absl::StatusOr<std::uint64_t> bytes = ByteSize(specs[i].type, place.shape());

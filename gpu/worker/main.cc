@@ -1,9 +1,13 @@
 // laneway-worker: the process that owns the device. It serves until its control socket closes.
 #include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
+#include <thread>
 
 #include "core/channel/channel.h"
 #include "core/channel/messages.h"
@@ -15,6 +19,7 @@ namespace laneway {
 namespace {
 
 constexpr Duration kSetupLimit = std::chrono::seconds(30);
+constexpr Duration kOrphanLimit = std::chrono::seconds(30);
 constexpr Duration kMemoryPeriod = std::chrono::seconds(10);
 
 void PrepareWorkerProcess() {
@@ -36,6 +41,17 @@ void PrepareWorkerProcess() {
   std::_Exit(EXIT_FAILURE);
 }
 
+// Once the front end has gone, work in flight may finish, but neither a load nor a stuck kernel may
+// keep the device for ever.
+void ExitWhenOrphaned(const std::atomic<bool>& serving) {
+  std::thread([&serving] {
+    pollfd control{.fd = kControlFd, .events = POLLRDHUP};
+    TEMP_FAILURE_RETRY(poll(&control, 1, -1));
+    if (serving) std::this_thread::sleep_for(kOrphanLimit);
+    std::_Exit(EXIT_FAILURE);
+  }).detach();
+}
+
 int RefuseToStart(const absl::Status& cause) {
   SendReport(kControlFd, cause).IgnoreError();
   return EXIT_FAILURE;
@@ -49,11 +65,14 @@ int RunWorker() {
               << '\n';
     return EXIT_FAILURE;
   }
+  static std::atomic<bool> serving = false;
+  ExitWhenOrphaned(serving);
   const auto channel = Channel::Attach(Fd(kChannelFd), setup->lanes.size(), setup->slot_bytes);
   if (!channel.ok()) return RefuseToStart(channel.status());
   const auto worker =
       Worker::Start({*setup, ExecutablePath().parent_path(), ExitAfterFault}, *channel);
   if (!worker.ok()) return RefuseToStart(worker.status());
+  serving = true;
   if (!SendReport(kControlFd, (*worker)->report()).ok()) return EXIT_FAILURE;
   while (!WaitReadable(kControlFd, Clock::now() + kMemoryPeriod)) (*worker)->PublishMemoryUse();
   return EXIT_SUCCESS;

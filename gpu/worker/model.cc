@@ -177,6 +177,7 @@ absl::Status Model::Declare(const LanewayModelInfo& info) {
                                std::ranges::all_of(declared_.inputs, has_rows) &&
                                std::ranges::all_of(declared_.outputs, has_rows);
   if (info.description != nullptr) declared_.description = OneLine(info.description);
+  if (info.refusal != nullptr && *info.refusal != '\0') refusal_ = info.refusal;
   why_not_capturable_ = WhyNotCapturable(info, declared_);
   return ChooseBuckets(info);
 }

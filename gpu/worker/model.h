@@ -29,6 +29,7 @@ class Model {
   [[nodiscard]] const ModelReport& declared() const { return declared_; }
   // Why no graph can stand for this model's messages; empty when one can.
   [[nodiscard]] const std::string& why_not_capturable() const { return why_not_capturable_; }
+  [[nodiscard]] const std::string& refusal() const { return refusal_; }
   // The sizes to warm up, and to capture if it is capturable. Both ascend, and neither is empty.
   [[nodiscard]] const std::vector<std::int64_t>& batches() const { return batches_; }
   [[nodiscard]] const std::vector<std::int64_t>& lengths() const { return lengths_; }
@@ -46,6 +47,7 @@ class Model {
   void* handle_;
   ModelReport declared_;
   std::string why_not_capturable_;
+  std::string refusal_ = "the handler refused a value in the inputs";
   std::vector<std::int64_t> batches_;
   std::vector<std::int64_t> lengths_;
 };

@@ -1,5 +1,7 @@
 // A CPU handler whose input tells it how to behave, so that tests need no timing. y = x + 1;
 // `batch` is the rows that ran together, and `seen` the rows that the model had run before.
+#include <unistd.h>
+
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
@@ -12,11 +14,12 @@
 namespace {
 
 enum Script : std::int8_t {
-  kHold = -1,  // Makes FOLDER/held, and waits for FOLDER/release.
+  kHold = -1,  // Writes its pid to FOLDER/held, and waits for FOLDER/release.
   kThrow = -2,
   kRefuse = -3,
   kCrash = -4,
   kOverrun = -5,  // Claims more output than its bounds.
+  kFlag = -6,     // Refuses as a kernel would.
 };
 
 class Scripted : public laneway::Handler {
@@ -28,6 +31,7 @@ class Scripted : public laneway::Handler {
       setup.model.Output(name, LANEWAY_INT32, {LANEWAY_ANY_SIZE});
     }
     setup.model.RowsIndependent();
+    setup.model.Refusal("scripted flag");
   }
 
   void Enqueue(const laneway::Batch& batch) const override {
@@ -37,6 +41,7 @@ class Scripted : public laneway::Handler {
       if (x == kHold) Hold();
       if (x == kThrow) throw std::runtime_error("scripted\nfailure");
       if (x == kRefuse) throw laneway::HandlerError(LANEWAY_INVALID, "scripted refusal");
+      if (x == kFlag) *batch.refused() = 1;
       if (x == kCrash) std::abort();
       if (x == kOverrun) ++batch.output(0).actual()->shape.dims[0];
       batch.output(0).data<int>()[row] = x + 1;
@@ -47,8 +52,8 @@ class Scripted : public laneway::Handler {
 
  private:
   void Hold() const {
-    std::ofstream(folder_ / "held").put('\n');
-    for (int i = 0; i < 60'000 && !std::filesystem::exists(folder_ / "release"); ++i) {
+    std::ofstream(folder_ / "held") << getpid();
+    for (int i = 0; i < 150'000 && !std::filesystem::exists(folder_ / "release"); ++i) {
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
   }

@@ -16,7 +16,7 @@ LANEWAY = BUILD / "bin/laneway"
 FREE_PORTS = ["--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0"]
 
 # Inputs that the scripted handler obeys.
-HOLD, THROW, REFUSE, CRASH, OVERRUN = -1, -2, -3, -4, -5
+HOLD, THROW, REFUSE, CRASH, OVERRUN, FLAG = -1, -2, -3, -4, -5, -6
 
 
 def laneway(*arguments, **options):

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 from protocol import failure, lane_of, outputs, request
-from servers import OVERRUN, REFUSE, THROW, eventually, script
+from servers import FLAG, OVERRUN, REFUSE, THROW, eventually, script
 
 
 def echo(size=1, **options):
@@ -67,13 +67,25 @@ def test_batches_what_is_already_waiting(scripted):
 def test_one_bad_message_in_a_batch_fails_alone(scripted):
     server = scripted()
     server.hold()
-    calls = [server.admit(script(x)) for x in [1, THROW, REFUSE, 2, OVERRUN, 3]]
+    calls = [server.admit(script(x)) for x in [1, THROW, REFUSE, 2, OVERRUN, 3, FLAG]]
     server.release()
     assert [values(calls[i], "y") for i in [0, 3, 5]] == [[2], [3], [4]]
     assert failure(calls[1]) == ("INTERNAL", r"model scripted: scripted\nfailure")
     assert failure(calls[2]) == ("INVALID_ARGUMENT", "model scripted: scripted refusal")
     assert "beyond its bounds" in failure(calls[4])[1]
+    assert failure(calls[6]) == ("INVALID_ARGUMENT", "model scripted: scripted flag")
     assert server.metric("batch_splits_total") == 2
+
+
+def test_a_flood_of_large_messages_is_refused_within_its_own_lane(scripted):
+    server = scripted({"bytes": "9MiB", "timeout": "10min"})
+    server.hold()
+    large = request("scripted", x=np.zeros(2**20, np.int32)).SerializeToString()
+    flood = [server.client.begin(large) for _ in range(20)]
+    assert lane_of(server.client.infer(echo(2**21))) == "fast"
+    eventually(lambda: sum(call.done() for call in flood) >= 18)
+    assert all("queue.bytes is 9MiB" in failure(call)[1] for call in flood if call.done())
+    assert server.metric("requests_total", lane="bulk", outcome="queue_full") == 18
 
 
 def test_waiting_work_expires_or_is_cancelled_while_the_worker_is_stuck(scripted):

@@ -133,14 +133,37 @@ def test_a_second_signal_answers_what_is_left_and_stops(scripted):
     assert server.process.wait(PATIENCE) == 0
 
 
-def test_a_signal_while_loading_stops_the_server(tmp_path):
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGTERM, 0), (signal.SIGKILL, -9)])
+def test_a_signal_while_loading_stops_the_server_and_its_worker(tmp_path, how, status):
     model = scripted_model(tmp_path)
     model["options"]["hold_load"] = True
     config = write_config(tmp_path, {"device": "cpu", "models": [model]})
     with subprocess.Popen([LANEWAY, "serve", "--config", config, *FREE_PORTS]) as process:
-        eventually((tmp_path / "held").exists)
-        process.terminate()
-        assert process.wait(PATIENCE) == 0
+        held = tmp_path / "held"
+        eventually(lambda: held.exists() and held.read_text())
+        process.send_signal(how)
+        assert process.wait(PATIENCE) == status
+    eventually(lambda: is_gone(int(held.read_text())))
+
+
+def test_a_message_being_copied_when_the_worker_dies_is_never_damaged(serve):
+    config = {**ECHO_ONLY, "device": "cpu", "max_message": "256MiB"}
+    server = serve({**config, "lanes": [{"name": "only", "queue": {"timeout": "10min"}}]})
+    worker = worker_of(server)
+    x = np.full(2**28, 255, np.uint8)
+    call = server.client.begin(request("echo", x=x))
+    eventually(lambda: call.done() or server.metric("queue_messages"))
+    os.kill(worker, signal.SIGKILL)
+    if call.exception(PATIENCE):
+        assert failure(call)[0] == "UNAVAILABLE"
+    else:
+        assert np.array_equal(outputs(call.result())["y"], x)
+
+
+def test_output_that_cannot_be_written_is_an_error(tmp_path):
+    with Path("/dev/full").open("w") as full:
+        command = [LANEWAY, "check", write_config(tmp_path, ECHO_ONLY)]
+        assert subprocess.run(command, stdout=full, check=False).returncode == 1
 
 
 def test_the_worker_does_not_outlive_a_killed_server(serve):

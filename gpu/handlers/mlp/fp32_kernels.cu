@@ -27,6 +27,7 @@ static_assert(kPadding % kFewOutputs == 0 && kFewRows * kFewOutputs <= kWarpSize
 
 // Latency is all that counts here, and beside a heavy lane each trip to memory is slow. A 512 by
 // 512 layer makes one: its 32 blocks fit on 8 SMs, with every weight on its way to a register.
+// NOLINTBEGIN(readability-function-cognitive-complexity): its loops unroll over register arrays.
 __global__ void __launch_bounds__(kFewWarps* kWarpSize, 4)
     FewRows(Tiles tiles, Fp32LayerArgs args) {
   const WeightLoader load(args.keep_in_cache);
@@ -70,6 +71,7 @@ __global__ void __launch_bounds__(kFewWarps* kWarpSize, 4)
     Store(args, own_row, own_column, total);
   });
 }
+// NOLINTEND(readability-function-cognitive-complexity)
 
 constexpr int kSide = 8;  // A warp computes a square of this many rows and outputs.
 constexpr int kManyWarps = 8;

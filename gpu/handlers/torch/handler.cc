@@ -86,22 +86,15 @@ class TorchHandler final : public Handler {
     return inputs;
   }
 
-  // Moves indices into their range, since one beyond it would fault a GPU. Returns a flag, on the
-  // device, of whether any was moved; it is undefined if there is nothing to report.
-  [[nodiscard]] at::Tensor Confine(Tensors& inputs) const {
-    at::Tensor strayed;
+  // Refuses indices beyond their range, and moves them into it, since the work goes on and one
+  // would fault a GPU.
+  void Confine(const Batch& batch, Tensors& inputs) const {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const Port& port = settings_.inputs[i];
       if (port.below == 0) continue;
       const at::Tensor given = std::exchange(inputs[i], inputs[i].clamp(0, port.below - 1));
-      const at::Tensor moved = given.ne(inputs[i]).any();
-      if (network_.device().is_cuda()) {
-        strayed = strayed.defined() ? strayed.logical_or(moved) : moved;
-      } else if (moved.item<bool>()) {
-        Refuse("input '", port.name, "' has a value outside 0 to ", port.below - 1);
-      }
+      Wrap(batch.refused(), {}, LANEWAY_INT32).masked_fill_(given.ne(inputs[i]).any(), 1);
     }
-    return strayed;
   }
 
   void Compute(const Batch& batch, bool replayed) const {

@@ -116,6 +116,7 @@ typedef struct LanewayModelInfo {
    * are cut back to their bounds for the shapes that came. */
   const int64_t* lengths;
   size_t length_count;
+  const char* refusal; /* What a client is told when LanewayBatch.refused is set, or NULL. */
 } LanewayModelInfo;
 
 /* A lane's part of the device. It lasts, unchanged, as long as the instance made for it. */
@@ -161,6 +162,9 @@ typedef struct LanewayBatch {
   size_t input_count;
   LanewayTensor* outputs;
   size_t output_count;
+  /* 0 at first, and NULL during bounds. A kernel that finds a bad value sets it, and the batch then
+   * fails as LANEWAY_INVALID. Like `actual`, it stays valid until the work completes. */
+  int32_t* refused;
 } LanewayBatch;
 
 typedef struct LanewayHandler {

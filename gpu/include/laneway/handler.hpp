@@ -60,6 +60,9 @@ class Batch {
   [[nodiscard]] TensorView output(std::size_t i) const { return TensorView(batch_.outputs[i]); }
   [[nodiscard]] const LanewayLane& lane() const { return lane_; }
 
+  // A kernel sets this to refuse the inputs, with the text given to Declaration::Refusal.
+  [[nodiscard]] std::int32_t* refused() const { return batch_.refused; }
+
   // What Instantiate made for this lane.
   template <typename State>
   [[nodiscard]] State& state() const {

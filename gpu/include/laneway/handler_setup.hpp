@@ -140,6 +140,7 @@ class Declaration {
   }
   void Batches(const std::vector<std::int64_t>& rows) { batches_ = rows; }
   void Lengths(const std::vector<std::int64_t>& lengths) { lengths_ = lengths; }
+  void Refusal(const std::string& text) { refusal_ = text; }
   void Describe(const std::string& description) { description_ = description; }
 
   // The pointers left in `info` last as long as this object, which must not be copied after.
@@ -152,6 +153,7 @@ class Declaration {
     info.rows_independent = rows_independent_ ? 1 : 0;
     info.description = description_.c_str();
     info.eager_reason = eager_reason_.c_str();
+    info.refusal = refusal_.c_str();
     info.batches = batches_.data();
     info.batch_count = batches_.size();
     info.lengths = lengths_.data();
@@ -171,6 +173,7 @@ class Declaration {
   bool rows_independent_ = false;
   std::string description_;
   std::string eager_reason_;
+  std::string refusal_;
   std::vector<std::int64_t> batches_;
   std::vector<std::int64_t> lengths_;
 };

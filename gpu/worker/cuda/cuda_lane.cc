@@ -118,14 +118,12 @@ void CudaLane::Occupy(const std::function<void()>& body) {
   body();
 }
 
-LanewayExtent* CudaLane::actual(std::uint32_t slot) {
-  return slots_.at(slot).receipt().actual.data();
-}
+Feedback& CudaLane::feedback(std::uint32_t slot) { return slots_.at(slot).receipt().feedback; }
 
 BatchView::Memory CudaLane::MemoryOf(const Job& job) {
   const SlotBuffers& slot = slots_.at(job.slot);
   return {static_cast<std::byte*>(slot.inputs.get()), static_cast<std::byte*>(slot.outputs.get()),
-          actual(job.slot)};
+          &feedback(job.slot)};
 }
 
 absl::Status CudaLane::Open(const Job& job) {

@@ -19,7 +19,7 @@ class CudaLane final : public LaneDevice {
   [[nodiscard]] const LanewayLane& lane() const override { return view_; }
   [[nodiscard]] int stream_priority() const override { return lane_.stream_priority(); }
   void Occupy(const std::function<void()>& body) override;
-  LanewayExtent* actual(std::uint32_t slot) override;
+  Feedback& feedback(std::uint32_t slot) override;
   absl::StatusOr<std::unique_ptr<Graph>> Capture(const Job& job) override;
   absl::Status Launch(const Job& job, const Graph* graph) override;
   absl::StatusOr<std::optional<Duration>> Poll(std::uint32_t slot) override;
@@ -29,7 +29,7 @@ class CudaLane final : public LaneDevice {
   // with no driver call, whose locks another lane's launch may want.
   struct Receipt {
     alignas(64) std::uint64_t elapsed_ns;
-    alignas(64) std::array<LanewayExtent, kMaxTensors> actual;
+    alignas(64) Feedback feedback;
   };
 
   // Device memory.
