@@ -48,7 +48,9 @@ void Before(const Alone& alone) {
 }
 
 void After(const Alone& alone) {
-  laneway::Lanes lanes;
+  laneway::LanesOptions options;
+  options.lanes[0].apart = true;  // These kernels are small enough for the spare SMs.
+  laneway::Lanes lanes(options);
   Program("Lanes", lanes["fast"].stream(), lanes["bulk"].stream(), alone);
 
   std::printf("\nThe bulk lane had %d of %d SMs.\n", lanes["bulk"].sms(), lanes.device_sms());

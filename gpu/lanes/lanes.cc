@@ -100,6 +100,7 @@ std::vector<int> CheckedCaps(const std::vector<LaneOptions>& lanes, int total) {
     if (const auto reason = lane.share ? WhyShareIsImpossible(*lane.share, total) : std::nullopt) {
       throw LanesError(*reason, shares.size());
     }
+    if (lane.share && lane.apart) throw LanesError("a lane kept apart has no share", shares.size());
     shares.push_back(lane.share);
   }
   return LaneCaps(shares, total);
@@ -120,9 +121,12 @@ std::vector<std::unique_ptr<GreenContext>> MakeFences(const LanesOptions& option
     }
     caps[i] = layout.group_sms;
   }
-  std::vector<std::unique_ptr<GreenContext>> fences;
-  for (const Fence& fence : PlaceFences(caps, layout)) {
-    fences.push_back(fence.sms < layout.total() ? split->Enclose(fence) : nullptr);
+  std::vector<Fence> places = PlaceFences(caps, layout);
+  std::vector<std::unique_ptr<GreenContext>> fences(places.size());
+  for (std::size_t i = places.size(); i-- > 0;) {
+    if (options.lanes[i].apart) places[i] = FenceBeyond(std::span(places).subspan(i + 1), layout);
+    if (places[i].sms == 0) throw LanesError("later lanes leave no SMs to keep this one apart", i);
+    if (places[i].sms < layout.total()) fences[i] = split->Enclose(places[i]);
   }
   return fences;
 }
@@ -183,6 +187,9 @@ Lanes::Lanes(const LanesOptions& options)
                        " SMs and has " + std::to_string(state->sms) +
                        (confines ? ", the nearest that the hardware fences"
                                  : ": only clamp and fence set a cap"));
+    }
+    if (options.lanes[i].apart && isolation_ != Isolation::kFence) {
+      notes_.push_back("lane " + state->name + " is not kept apart: only fence can do that");
     }
     lanes_.emplace_back(std::move(state));
   }

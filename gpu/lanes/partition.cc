@@ -54,4 +54,11 @@ std::vector<Fence> PlaceFences(const std::vector<int>& caps, const SmLayout& lay
   return fences;
 }
 
+Fence FenceBeyond(std::span<const Fence> others, const SmLayout& layout) {
+  int first = 0;
+  for (const Fence& other : others) first = std::max(first, other.first_group + other.groups);
+  const int groups = layout.groups - first;
+  return {first, groups, false, groups * layout.group_sms};
+}
+
 }  // namespace laneway

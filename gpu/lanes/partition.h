@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -36,5 +37,8 @@ std::vector<int> LaneCaps(const std::vector<std::optional<Share>>& shares, int t
 // The largest fence within each cap. Fences are disjoint where they fit side by side; where they
 // do not, they overlap each other rather than the last groups, which are the first lane's refuge.
 std::vector<Fence> PlaceFences(const std::vector<int>& caps, const SmLayout& layout);
+
+// The groups beyond all of `others`.
+Fence FenceBeyond(std::span<const Fence> others, const SmLayout& layout);
 
 }  // namespace laneway

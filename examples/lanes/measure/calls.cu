@@ -142,6 +142,7 @@ void PrintCall(const Call& call, bool by_heavy_thread, Request& request, Load& l
 void PrintCalls() {
   laneway::LanesOptions options;
   options.isolation = laneway::Isolation::kFence;
+  options.lanes[0].apart = true;
   laneway::Lanes lanes(options);
   Request request(lanes["fast"].stream());
   const std::unique_ptr<Load> load = MakeLongBlocks(lanes["bulk"].stream());

@@ -12,8 +12,8 @@ namespace {
 using laneway::Isolation;
 using laneway::Share;
 
-laneway::Lanes Divide(Isolation isolation, std::optional<Share> fast, std::optional<Share> bulk) {
-  return laneway::Lanes({{{"fast", fast}, {"bulk", bulk}}, isolation});
+laneway::Lanes Divide(Isolation isolation, std::optional<Share> bulk = std::nullopt) {
+  return laneway::Lanes({{{"fast", {}}, {"bulk", bulk}}, isolation});
 }
 
 void PrintSetting(const char* setting, laneway::Lanes& lanes, Load& load, double solo) {
@@ -34,7 +34,7 @@ void PrintShares() {
   std::puts("| --- | --- | --- | --- | --- |");
   for (const Isolation isolation : {Isolation::kClamp, Isolation::kFence}) {
     for (const int percent : {30, 50, 70}) {
-      laneway::Lanes lanes = Divide(isolation, std::nullopt, Share::Percent(percent));
+      laneway::Lanes lanes = Divide(isolation, Share::Percent(percent));
       laneway::Lane& bulk = lanes["bulk"];
       const double rate = TimeLoad(*MakeTiles(bulk.stream(), bulk.grid_limit()), period);
       std::printf("| `%s` | %d%% | %d | %.1f%% | %.1f%% |\n",
@@ -50,17 +50,15 @@ void PrintSettings() {
   const double products = TimeLoad(*MakeProducts(stream.get()), Seconds(1));
   std::puts("| Setting | SMs, fast + bulk | p50 µs | p99 µs | Heavy kept |");
   std::puts("| --- | --- | --- | --- | --- |");
-  int spare_sms = 0;
   for (const Isolation isolation : {Isolation::kClamp, Isolation::kFence}) {
-    laneway::Lanes lanes = Divide(isolation, std::nullopt, std::nullopt);
+    laneway::Lanes lanes = Divide(isolation);
     laneway::Lane& bulk = lanes["bulk"];
     const std::string name(laneway::IsolationName(isolation));
     PrintSetting(("`" + name + "`, cuBLAS with an SM target").c_str(), lanes,
                  *MakeProducts(bulk.stream(), bulk.sms()), products);
-    spare_sms = lanes.device_sms() - bulk.sms();
   }
-  laneway::Lanes lanes = Divide(Isolation::kFence, Share::Sms(spare_sms), std::nullopt);
+  laneway::Lanes lanes = Divide(Isolation::kFence);
   cudaStream_t bulk = lanes["bulk"].stream();
-  PrintSetting("Both lanes fenced, long blocks", lanes, *MakeLongBlocks(bulk), blocks);
-  PrintSetting("Both lanes fenced, cuBLAS", lanes, *MakeProducts(bulk), products);
+  PrintSetting("`fence`, long blocks", lanes, *MakeLongBlocks(bulk), blocks);
+  PrintSetting("`fence`, cuBLAS", lanes, *MakeProducts(bulk), products);
 }

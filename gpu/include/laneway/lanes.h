@@ -32,6 +32,9 @@ struct LaneOptions {
   // Enforced by clamp and fence. Unset, the lane leaves about 6% of the SMs free for each more
   // urgent lane, so the first lane may use them all.
   std::optional<Share> share;
+  // Under fence, keeps the lane to the SMs that no later lane may use, in place of a share. A small
+  // kernel needs that beside one that never waits for memory, whose warps would starve its own.
+  bool apart = false;
 };
 
 struct LanesOptions {

@@ -122,6 +122,13 @@ TEST_F(FencesOnGpu, LanesThatFitSideBySideShareNoSm) {
   EXPECT_EQ(both.size(), lanes["fast"].sms() + lanes["bulk"].sms());
 }
 
+TEST_F(FencesOnGpu, ALaneKeptApartSharesNoSm) {
+  Lanes lanes({.lanes = {{.name = "fast", .apart = true}, {"bulk"}}});
+  std::set<int> both = SmsUsedBy(lanes["fast"]);
+  both.merge(SmsUsedBy(lanes["bulk"]));
+  EXPECT_EQ(both.size(), lanes["fast"].sms() + lanes["bulk"].sms());
+}
+
 TEST_F(FencesOnGpu, ACheapKernelWaitsForNoHeavyBlock) {
   EXPECT_EQ(HeavyTilesWaitedFor(Isolation::kFence), 0);
 }

@@ -45,6 +45,11 @@ TEST(PlaceFences, AreDisjointWhereTheyFit) {
   EXPECT_THAT(three[1], FieldsAre(6, 6, false, 48));
 }
 
+TEST(FenceBeyond, IsWhatTheOthersLeave) {
+  EXPECT_THAT(FenceBeyond(PlaceFences({124}, kHopper), kHopper), FieldsAre(14, 1, false, 8));
+  EXPECT_EQ(FenceBeyond(PlaceFences({132}, kHopper), kHopper).sms, 0);
+}
+
 TEST(PlaceFences, OverlapEachOtherAndNotTheLastGroup) {
   const std::vector<Fence> fences = PlaceFences({132, 124, 116}, kHopper);
   EXPECT_THAT(fences[2], FieldsAre(0, 13, true, 116));
