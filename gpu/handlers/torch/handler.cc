@@ -35,6 +35,13 @@ class TorchHandler final : public Handler {
     for (std::size_t i = 0; i < setup.args.output_count; ++i) {
       setup.model.Output(setup.args.outputs[i]);
     }
+    std::string ranges;
+    for (const Port& port : settings_.inputs) {
+      if (port.below == 0) continue;
+      ranges += Text(ranges.empty() ? "" : ", or ", "input '", port.name,
+                     "' has a value outside 0 to ", port.below - 1);
+    }
+    setup.model.Refusal(ranges);
     if (setup.on_gpu()) Explained(FinishCudaLoad);
   }
 
@@ -100,7 +107,7 @@ class TorchHandler final : public Handler {
   void Compute(const Batch& batch, bool replayed) const {
     const c10::InferenceMode inference;
     Tensors inputs = InputsOf(batch);
-    const at::Tensor strayed = Confine(inputs);
+    Confine(batch, inputs);
     const Tensors results = network_.Run(inputs, batch.lane().stream);
     for (std::size_t i = 0; i < results.size(); ++i) {
       const TensorView output = batch.output(i);
@@ -117,13 +124,6 @@ class TorchHandler final : public Handler {
         output.actual()->shape = ShapeOf(shape);
       }
       Wrap(output.data(), shape, output.type()).copy_(results[i]);
-    }
-    if (!strayed.defined()) return;
-    // A replayed graph has no call that could fail, so it reports a size that the worker refuses.
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      if (results[i].dim() == 0) continue;
-      Wrap(batch.output(i).actual()->shape.dims, {}, LANEWAY_INT64).masked_fill_(strayed, -1);
-      break;
     }
   }
 
