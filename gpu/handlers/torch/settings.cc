@@ -63,11 +63,6 @@ Settings::Settings(Setup& setup)
     if (input.type == LANEWAY_INT32 || input.type == LANEWAY_INT64) {
       input.below = options.Int(input.name + ".below", 0, 0, INT32_MAX);
     }
-    // A GPU reports a stray value through an output's size.
-    if (input.below != 0 && setup.on_gpu() &&
-        std::ranges::all_of(outputs, [](const Port& output) { return output.shape.empty(); })) {
-      Refuse("options.", input.name, ".below: on a GPU, it needs an output that is not a scalar");
-    }
   }
   for (Port& output : outputs) output.bound = options.Int(output.name + ".bound", 0, 0);
   options.RefuseUnread();  // Now, rather than after a slow load.
