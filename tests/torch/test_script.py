@@ -156,8 +156,8 @@ def test_an_error_is_one_line_and_fails_one_message(server, order, code, cause):
 def test_an_index_out_of_range_fails_one_message(server, word, length):
     inputs = sentences(length)
     inputs["ids"][0, 2] = word
-    code, _ = error(server, "traced", **inputs)
-    assert code == ("INVALID_ARGUMENT" if DEVICE == "cpu" else "INTERNAL")
+    text = f"model traced: input 'ids' has a value outside 0 to {n.WORDS - 1}"
+    assert error(server, "traced", **inputs) == ("INVALID_ARGUMENT", text)
     assert answer(server, "traced", **sentences(length))["pooled"].shape == (1, 32)
     assert server.metric("worker_restarts_total") == 0
 
