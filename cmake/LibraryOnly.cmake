@@ -12,10 +12,6 @@ endif()
 find_package(CUDAToolkit 12.0 REQUIRED)
 set(LANEWAY_CUDA ON)
 
-# The public headers of core/, without the rest of it, which needs Abseil.
-add_library(laneway_types INTERFACE)
-target_include_directories(laneway_types INTERFACE
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include> $<INSTALL_INTERFACE:include>)
-
+add_subdirectory(core/include)  # The rest of core/ needs Abseil.
 add_subdirectory(gpu)
 include(Package)

@@ -1,7 +1,4 @@
-# Headers that programs outside this project see through the client and lanes libraries.
-add_library(laneway_types INTERFACE)
-target_include_directories(laneway_types INTERFACE
-  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+add_subdirectory(include)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(laneway_core STATIC ${sources})

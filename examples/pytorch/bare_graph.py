@@ -28,14 +28,17 @@ def graph_microseconds(model: Callable[[torch.Tensor], object]) -> float:
     return statistics.median(times)
 
 
+def load_package(file: Path) -> Callable[[torch.Tensor], object]:
+    """As the handler does: one runner, single-threaded. aoti_load_package is slow to start."""
+    loader = torch._C._aoti.AOTIModelPackageLoader(str(file), "model", True, 1, -1)
+    return lambda image: loader.run([image])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="resnet18.pt2 or resnet18.pt, from bench_models.py")
     file = parser.parse_args().file
-    if file.suffix == ".pt2":
-        model = torch._inductor.aoti_load_package(str(file), run_single_threaded=True)
-    else:
-        model = torch.jit.load(str(file))
+    model = load_package(file) if file.suffix == ".pt2" else torch.jit.load(str(file))
     # The handler runs TorchScript without its optimiser too.
     with torch.no_grad(), torch.jit.optimized_execution(False):
         print(f"{file.name}: {graph_microseconds(model):.1f} us")
