@@ -28,7 +28,8 @@ absl::StatusOr<Executor::Prepared> Executor::Add(const Model& model) {
   std::ranges::reverse(loaded.buckets);
   prepared.graphs = static_cast<int>(loaded.buckets.size());
   if (loaded.buckets.empty() && prepared.eager_reason.empty()) {
-    prepared.eager_reason = "its warm-up failed";
+    prepared.eager_reason =
+        prepared.warm_up.ok() ? "no bucket fits within max_message" : "its warm-up failed";
   }
   return prepared;
 }
@@ -73,8 +74,10 @@ absl::Status Executor::RunZeros(const Job& job, const Graph* graph, absl::Status
   verdict = Launch(job, graph);
   for (;; std::this_thread::yield()) {
     LANEWAY_ASSIGN_OR_RETURN(const std::optional<Duration> done, device_.Poll(job.slot));
-    if (done) return absl::OkStatus();
+    if (done) break;
   }
+  verdict.Update(Refusal(job.slot, job.instance.model()));
+  return absl::OkStatus();
 }
 
 absl::Status Executor::Launch(const Job& job, const Graph* graph) {
@@ -133,11 +136,16 @@ absl::StatusOr<bool> Executor::TryFinish(std::uint32_t slot) {
   return true;
 }
 
+absl::Status Executor::Refusal(std::uint32_t slot, const Model& model) {
+  if (device_.feedback(slot).refused == 0) return absl::OkStatus();
+  return absl::InvalidArgumentError(model.refusal());
+}
+
 // Takes the extents that the handler reported, less any padding.
 absl::Status Executor::Collect(std::uint32_t slot, const Running& running) {
   const Slot memory = channel_.slot(lane_, slot);
+  LANEWAY_RETURN_IF_ERROR(Refusal(slot, *running.model));
   const Feedback& feedback = device_.feedback(slot);
-  if (feedback.refused != 0) return absl::InvalidArgumentError(running.model->refusal());
   const std::vector<TensorSpec>& specs = running.model->declared().outputs;
   for (std::size_t i = 0; i < specs.size(); ++i) {
     const TensorPlace& bound = running.ran->outputs[i];

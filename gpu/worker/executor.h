@@ -59,6 +59,7 @@ class Executor {
   absl::Status RunZeros(const Job& job, const Graph* graph, absl::Status& verdict);
   absl::Status PrepareBucket(Loaded& loaded, std::int64_t rows, std::int64_t length,
                              Prepared& prepared);
+  absl::Status Refusal(std::uint32_t slot, const Model& model);
   absl::Status Collect(std::uint32_t slot, const Running& running);
 
   LaneDevice& device_;

@@ -57,6 +57,31 @@ class Centrer(nn.Module):
         return x - x.mean(0)
 
 
+class LogCentrer(nn.Module):
+    """Mixes rows, but gives NaN for all but positive numbers."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        sums = x.log().sum(1, keepdim=True)
+        return sums - sums.mean(0)
+
+
+class Labeller(nn.Module):
+    """Zeros change its label, but only at times."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mean(1) > 5
+
+
+class Bracket(nn.Module):
+    def forward(self, x: Tensor) -> dict[str, Tensor | None]:
+        return {"low": x - 1, "high": x + 1, "extra": None}
+
+
+class TwoTexts(nn.Module):
+    def forward(self, a: Tensor, b: Tensor, a_mask: Tensor, b_mask: Tensor) -> Tensor:
+        return (a * a_mask).sum(1) + (b * b_mask).sum(1)
+
+
 class Peak(nn.Module):
     """Zeros show only beside numbers that are all negative."""
 

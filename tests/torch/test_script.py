@@ -39,6 +39,7 @@ def server(tmp_path_factory):
         "turned": ("UINT8", -1, 2, 2),
         "total": ("INT64", -1),
     }
+    texts = {name: ("FP32", -1, -1) for name in ["a", "b", "a_mask", "b_mask"]}
     pair, same = fp32("x", 2), fp32("y", 2)
     models = [
         n.scripted(folder, n.Embedder, TEXT, VECTORS, max_batch=4),
@@ -48,6 +49,10 @@ def server(tmp_path_factory):
         n.scripted(folder, n.Whole, wholes, results),
         n.scripted(folder, n.Subtracter, fp32("b", 2) | fp32("a", 2), {"y": ("FP64", 2)}),
         n.scripted(folder, n.Centrer, fp32("x", -1, 4), fp32("y", -1, 4), max_batch=8),
+        n.scripted(folder, n.LogCentrer, fp32("x", -1, 4), fp32("y", -1, 1), max_batch=8),
+        n.scripted(folder, n.Labeller, fp32("x", -1, -1), {"y": ("BOOL", -1)}),
+        n.scripted(folder, n.Bracket, pair, fp32("high", 2) | fp32("low", 2)),
+        n.scripted(folder, n.TwoTexts, texts, fp32("y", -1)),
         n.scripted(folder, n.Peak, fp32("x", -1, -1), fp32("y", -1)),
         n.scripted(folder, n.Doubler, fp32("x", -1, -1), fp32("y", -1, -1)),
         n.scripted(folder, n.Finder, fp32("x", 40), {"y": ("INT64", -1)}, options={"y.bound": 30}),
@@ -114,6 +119,22 @@ def test_a_model_that_mixes_rows_is_neither_joined_nor_padded(server):
         "not batched: joining rows changes output 'y'"
         in status_of(server, "centrer")["description"]
     )
+
+
+def test_trials_that_show_nothing_allow_nothing(server):
+    assert "not batched" in status_of(server, "logcentrer")["description"]
+    assert "not padded" in status_of(server, "labeller")["description"]
+    assert answer(server, "labeller", x=np.full((1, 3), 6, np.float32))["y"].tolist() == [True]
+
+
+def test_a_dict_with_an_empty_entry_goes_by_key(server):
+    assert answer(server, "bracket", x=np.zeros(2, np.float32))["high"].tolist() == [1, 1]
+
+
+def test_two_texts_may_differ_in_length(server):
+    a, b = np.ones((1, 3), np.float32), np.ones((1, 5), np.float32)
+    assert answer(server, "twotexts", a=a, b=b, a_mask=a, b_mask=b)["y"].tolist() == [8]
+    assert error(server, "twotexts", a=a, b=b, a_mask=b, b_mask=b)[0] == "INVALID_ARGUMENT"
 
 
 def test_a_model_that_sees_padding_is_not_padded(server):

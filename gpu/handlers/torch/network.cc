@@ -29,6 +29,10 @@ Tensors Select(Results results, const std::vector<Port>& ports) {
     Mismatch("the model returns ", results.tensors.size(), " tensors, and ", ports.size(),
              " outputs are declared");
   }
+  if (results.keys.size() != results.tensors.size()) {
+    Mismatch("the model returns a dict of ", results.keys.size(), " keys and ",
+             results.tensors.size(), " tensors: export it with one tensor for each key");
+  }
   Tensors chosen;
   for (const Port& port : ports) {
     const auto key = std::ranges::find(results.keys, port.name);

@@ -79,7 +79,7 @@ void IgnoreConvolutionThreshold(std::vector<CompiledInput>& inputs) {
 std::vector<std::string> OutputKeys(const std::string& spec) {
   const std::string children = "\"children_spec\": [{";
   const std::size_t end = spec.find(children);
-  if (end == std::string::npos || spec.find(children, end + 1) != std::string::npos) return {};
+  if (end == std::string::npos) return {};
   std::vector<std::string> keys;
   for (std::size_t open = spec.find("\\\""); open < end;) {
     const std::size_t close = spec.find("\\\"", open + 2);
@@ -145,9 +145,7 @@ class Package final : public Program {
     for (std::size_t i = 0; i < inputs.size(); ++i) laid_out.push_back(LayOut(i, inputs[i]));
     const ErrorTap tap;
     try {
-      Results results{loader_->run(laid_out, stream), keys_};
-      if (results.keys.size() != results.tensors.size()) results.keys.clear();
-      return results;
+      return {loader_->run(laid_out, stream), keys_};
     } catch (const std::exception& failure) {
       throw tap.Cause(failure);
     }

@@ -17,6 +17,22 @@ bool HaveRows(const std::vector<Port>& ports) {
   });
 }
 
+bool IsWhole(const Port& port) { return !c10::isFloatingType(TorchType(port.type)); }
+
+bool HasLength(const Port& port) {
+  return port.shape.size() > 1 &&
+         std::count(port.shape.begin() + 1, port.shape.end(), LANEWAY_ANY_SIZE) != 0;
+}
+
+// Why trials on made-up inputs could pass a model that padding changes; empty if they suffice.
+std::string WhyTrialsMissPadding(const Settings& settings) {
+  for (const Port& input : settings.inputs) {
+    if (IsWhole(input) && !HasLength(input))
+      return Text("input '", input.name, "' may hold lengths");
+  }
+  return std::ranges::all_of(settings.outputs, IsWhole) ? "integer outputs hide small changes" : "";
+}
+
 }  // namespace
 
 Plan::Plan(const Network& network, Setup& setup)
@@ -97,6 +113,9 @@ std::string Plan::PlanLengths(Setup& setup, Survey& survey) {
   if (asked && !why.empty()) Refuse("options.lengths: ", why);
   if (!why.empty()) return why;
   if (!asked) {
+    if (const std::string doubt = WhyTrialsMissPadding(settings_); !doubt.empty()) {
+      return Text(doubt, ", so it takes options.lengths to pad");
+    }
     for (const std::int64_t length : kUsualLengths) {
       lengths.push_back(std::clamp(length, range->least, std::max(range->least, range->most)));
     }
@@ -104,6 +123,23 @@ std::string Plan::PlanLengths(Setup& setup, Survey& survey) {
   paddable_ = true;
   setup.model.Lengths(lengths);
   return "";
+}
+
+// With no trials, nothing says which length an output follows, and it would be cut to the wrong
+// one.
+void Plan::RequireOneLength(const Shapes& shapes) const {
+  if (std::ranges::none_of(settings_.outputs, HasLength)) return;
+  std::optional<std::int64_t> length;
+  for (std::size_t input = 0; input < shapes.size(); ++input) {
+    const Port& port = settings_.inputs[input];
+    for (std::size_t axis = 1; axis < port.shape.size(); ++axis) {
+      if (port.shape[axis] != LANEWAY_ANY_SIZE) continue;
+      if (!length) length = shapes[input][axis];
+      if (shapes[input][axis] == *length) continue;
+      Refuse("input '", port.name, "' is ", FormatDims(shapes[input]),
+             ", and with options.probe false every length must be ", *length);
+    }
+  }
 }
 
 void Plan::Admit(const Shapes& shapes) const {
@@ -117,6 +153,7 @@ void Plan::Admit(const Shapes& shapes) const {
       }
     }
   }
+  if (paddable_ && !settings_.probe) RequireOneLength(shapes);
   // Padding would hide a mismatch that the model refuses.
   for (const SizeGroup& group : rules_.groups()) {
     if (!group.varies || !(group.rows() ? rows_independent_ : paddable_)) continue;

@@ -19,6 +19,7 @@ class Plan {
   [[nodiscard]] const SizeRules& rules() const { return rules_; }
 
  private:
+  void RequireOneLength(const Shapes& shapes) const;
   // What the file and the options allow of the varying first axes, or of the others. Nothing if
   // there are no such axes.
   [[nodiscard]] std::optional<SizeRange> Allowed(bool rows) const;

@@ -16,7 +16,7 @@ using Tensors = std::vector<at::Tensor>;
 // What a model returned, flattened in order.
 struct Results {
   Tensors tensors;
-  std::vector<std::string> keys;  // One for each tensor if it returned a flat dict; else empty.
+  std::vector<std::string> keys;  // One for each tensor if it returned a dict; else empty.
 };
 
 // Any number of threads may use one at once, and they share its weights.

@@ -27,14 +27,22 @@ void Flatten(const c10::IValue& value, Tensors& tensors) {
   }
 }
 
-std::vector<std::string> KeysOf(const c10::IValue& value) {
-  if (!value.isGenericDict()) return {};
-  std::vector<std::string> keys;
-  for (const auto& entry : value.toGenericDict()) {
-    if (!entry.key().isString() || !entry.value().isTensor()) return {};
-    keys.push_back(entry.key().toStringRef());
+// A dict's entry that holds several tensors gives KEY.0, KEY.1 and so on.
+Results ResultsOf(const c10::IValue& value) {
+  Results results;
+  if (!value.isGenericDict() ||
+      value.toGenericDict().keyType()->kind() != c10::TypeKind::StringType) {
+    Flatten(value, results.tensors);
+    return results;
   }
-  return keys;
+  for (const auto& entry : value.toGenericDict()) {
+    Flatten(entry.value(), results.tensors);
+    const std::string& key = entry.key().toStringRef();
+    for (int part = 0; results.keys.size() < results.tensors.size(); ++part) {
+      results.keys.push_back(entry.value().isTensor() ? key : Text(key, '.', part));
+    }
+  }
+  return results;
 }
 
 class Script final : public Program {
@@ -67,10 +75,7 @@ class Script final : public Program {
   [[nodiscard]] Results Run(const Tensors& inputs, void* /*stream*/) const override {
     // The optimiser would stop to compile, for seconds, when a new shape comes.
     const torch::jit::GraphOptimizerEnabledGuard as_written(false);
-    const c10::IValue value = by_name_ ? forward_({}, Named(inputs)) : forward_(Ordered(inputs));
-    Results results{.keys = KeysOf(value)};
-    Flatten(value, results.tensors);
-    return results;
+    return ResultsOf(by_name_ ? forward_({}, Named(inputs)) : forward_(Ordered(inputs)));
   }
 
  private:

@@ -19,6 +19,23 @@ std::vector<Axis> VaryingAxes(const std::vector<Port>& inputs) {
   return axes;
 }
 
+// The sets of axes that may have to grow with the first, smallest first and ending with them all.
+// Only the nearest few are combined, since each set costs a trial.
+std::vector<std::vector<Axis>> Companies(const std::vector<Axis>& axes) {
+  constexpr std::size_t kMostCombined = 8;
+  const std::size_t combined = std::min(axes.size(), kMostCombined);
+  std::vector<std::vector<Axis>> sets;
+  for (std::size_t members = 1; members < (std::size_t{1} << combined); members += 2) {
+    std::vector<Axis>& set = sets.emplace_back();
+    for (std::size_t i = 0; i < combined; ++i) {
+      if (((members >> i) & 1U) != 0) set.push_back(axes[i]);
+    }
+  }
+  std::ranges::stable_sort(sets, {}, &std::vector<Axis>::size);
+  if (combined < axes.size()) sets.push_back(axes);
+  return sets;
+}
+
 std::optional<Shapes> Attempt(const SizeRules::Trial& trial, const Shapes& inputs) {
   try {
     return trial(inputs);
@@ -35,19 +52,25 @@ void SizeRules::Learn(const Shapes& small, const Shapes& large, const Trial& tri
     std::vector<Rule>& rules = rules_.emplace_back();
     for (const std::int64_t size : shape) rules.push_back({.largest_seen = size});
   }
-  const std::vector<Axis> axes = VaryingAxes(settings_->inputs);
-  for (auto next = axes.begin(); next != axes.end();) {
+  for (std::vector<Axis> left = VaryingAxes(settings_->inputs); !left.empty();) {
+    const bool rows = left.front().axis == 0;
+    const auto others =
+        std::ranges::find_if(left, [rows](Axis each) { return (each.axis == 0) != rows; });
     SizeGroup& group = groups_.emplace_back();
-    Shapes raised = small;
-    std::optional<Shapes> after;
-    do {
-      group.axes.push_back(*next);
-      raised[next->input][next->axis] = large[next->input][next->axis];
-      after = Attempt(trial, raised);
-      ++next;
-    } while (next != axes.end() && !after && (next->axis == 0) == group.rows());
-    group.varies = after.has_value();
-    if (after) Note(before, *after, group.SizeIn(small), group.SizeIn(large));
+    for (const std::vector<Axis>& axes : Companies({left.begin(), others})) {
+      group.axes = axes;
+      Shapes raised = small;
+      for (const auto& [input, axis] : axes) raised[input][axis] = large[input][axis];
+      const std::optional<Shapes> after = Attempt(trial, raised);
+      if (!after) continue;
+      group.varies = true;
+      Note(before, *after, group.SizeIn(small), group.SizeIn(large));
+      break;
+    }
+    for (const Axis& taken : group.axes) {
+      std::erase_if(
+          left, [&](Axis each) { return each.input == taken.input && each.axis == taken.axis; });
+    }
   }
 }
 

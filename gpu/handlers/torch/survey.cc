@@ -47,16 +47,6 @@ Tensors Rows(const Tensors& tensors, std::int64_t first, std::int64_t count) {
   return rows;
 }
 
-template <typename Trials>
-std::string Objection(const Trials& trials) {
-  try {
-    Explained(trials);
-    return "";
-  } catch (const HandlerError& failure) {
-    return failure.what();
-  }
-}
-
 }  // namespace
 
 Survey::Survey(const Network& network)
@@ -121,13 +111,13 @@ Tensors Survey::Try(const Tensors& inputs) const {
   return outputs;
 }
 
-void Survey::Compare(const Tensors& expected, const Tensors& found,
-                     const std::string& change) const {
+void Survey::Compare(const Tensors& expected, const Tensors& found, const std::string& change) {
   for (std::size_t i = 0; i < expected.size(); ++i) {
     const std::string changed = Text(change, " changes output '", settings_.outputs[i].name, "'");
     if (expected[i].sizes() != found[i].sizes()) Refuse(changed, " in shape");
     const at::Tensor a = expected[i].to(at::kDouble);
     const at::Tensor b = found[i].to(at::kDouble);
+    if (a.numel() == 0 || a.isfinite().any().item<bool>()) compared_[i] = true;
     const at::Tensor same = a.eq(b).logical_or(a.isnan().logical_and(b.isnan()));
     const auto error = a.sub(b).masked_fill(same, 0).norm().item<double>();
     const auto size = a.nan_to_num(0, 0, 0).norm().item<double>();
@@ -163,6 +153,7 @@ void Survey::CompareRows(Values values) {
   for (const at::Tensor& output : together) {
     if (output.size(0) != rows) Refuse("an output does not have a row for each row of input");
   }
+  Compare(together, Try(inputs), "running it again (was it traced in training mode?)");
   for (const std::int64_t row : {std::int64_t{0}, rows - 1}) {
     Compare(Try(Rows(inputs, row, 1)), Rows(together, row, 1), "joining rows");
   }
@@ -170,11 +161,24 @@ void Survey::CompareRows(Values values) {
   Compare(together, Rows(padded, 0, rows), "a row of zeros");
 }
 
+std::string Survey::Objection(const std::function<void(Values)>& trial) {
+  compared_.assign(settings_.outputs.size(), false);
+  try {
+    for (const Values values : {Values::kMixed, Values::kPositive, Values::kNegative}) {
+      Explained([&] { trial(values); });
+    }
+  } catch (const HandlerError& failure) {
+    return failure.what();
+  }
+  for (std::size_t i = 0; i < compared_.size(); ++i) {
+    if (!compared_[i])
+      return Text("no trial gave output '", settings_.outputs[i].name, "' a finite value");
+  }
+  return "";
+}
+
 std::string Survey::WhyRowsDepend() {
-  return Objection([this] {
-    CompareRows(Values::kMixed);
-    CompareRows(Values::kNegative);
-  });
+  return Objection([this](Values values) { CompareRows(values); });
 }
 
 void Survey::ComparePadded(const SizeRules& rules, Values values) {
@@ -193,11 +197,7 @@ void Survey::ComparePadded(const SizeRules& rules, Values values) {
 }
 
 std::string Survey::WhyPaddingShows(const SizeRules& rules) {
-  return Objection([&] {
-    for (const Values values : {Values::kMixed, Values::kPositive, Values::kNegative}) {
-      ComparePadded(rules, values);
-    }
-  });
+  return Objection([&](Values values) { ComparePadded(rules, values); });
 }
 
 }  // namespace laneway::pytorch

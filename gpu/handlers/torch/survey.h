@@ -3,7 +3,9 @@
 
 #include <ATen/core/Generator.h>
 
+#include <functional>
 #include <string>
+#include <vector>
 
 #include "gpu/handlers/torch/network.h"
 #include "gpu/handlers/torch/sizes.h"
@@ -30,7 +32,9 @@ class Survey {
   [[nodiscard]] Tensors Sample(const Shapes& shapes, Values values);
   [[nodiscard]] Tensors Try(const Tensors& inputs) const;
   // Throws unless the two agree.
-  void Compare(const Tensors& expected, const Tensors& found, const std::string& change) const;
+  void Compare(const Tensors& expected, const Tensors& found, const std::string& change);
+  // Runs `trial` on each kind of value. Empty, or what a trial threw.
+  std::string Objection(const std::function<void(Values)>& trial);
   void CompareRows(Values values);
   void ComparePadded(const SizeRules& rules, Values values);
 
@@ -39,6 +43,7 @@ class Survey {
   double tolerance_;
   std::int64_t length_;  // The longest that is tried. Beyond a model's limit, a GPU may fault.
   at::Generator random_;
+  std::vector<bool> compared_;  // For each output, whether a trial has seen a finite value in it.
 };
 
 }  // namespace laneway::pytorch
