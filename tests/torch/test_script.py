@@ -39,7 +39,7 @@ def server(tmp_path_factory):
         "turned": ("UINT8", -1, 2, 2),
         "total": ("INT64", -1),
     }
-    texts = {name: ("FP32", -1, -1) for name in ["a", "b", "a_mask", "b_mask"]}
+    texts = dict.fromkeys(["a", "b", "a_mask", "b_mask"], ("FP32", -1, -1))
     pair, same = fp32("x", 2), fp32("y", 2)
     models = [
         n.scripted(folder, n.Embedder, TEXT, VECTORS, max_batch=4),
