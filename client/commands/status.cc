@@ -26,9 +26,26 @@ std::string DeviceLine(const DeviceStatus& device) {
              " in use");
 }
 
+const char* SmsHeading(const ServerStatus& status) {
+  return status.device.kind == "cuda" ? "SMS" : "CORES";
+}
+
+std::string BusyCell(const LaneStatus& lane) {
+  const std::string busy = absl::StrFormat("%.1f s", lane.busy_seconds);
+  if (lane.paused_seconds <= 0) return busy;
+  return busy + absl::StrFormat(" (%.1f s paused)", lane.paused_seconds);
+}
+
+// As configured, and as the time that it comes to.
+std::string TargetInWords(const LaneStatus& lane) {
+  if (lane.target_us <= 0) return OrDash(lane.p99_target);
+  const std::string time = RoundedMicros(lane.target_us);
+  return lane.p99_target.ends_with('x') ? Cat(time, " (", lane.p99_target, " idle)") : time;
+}
+
 Table LaneTable(const ServerStatus& status) {
-  Table table = {{"LANE", status.device.kind == "cuda" ? "SMS" : "CORES", "SHARE", "QUEUE", "BYTES",
-                  "BUSY", "P50", "P99", "TARGET", "OUTCOMES"}};
+  Table table = {{"LANE", SmsHeading(status), "SHARE", "QUEUE", "BYTES", "BUSY", "P50", "P99",
+                  "TARGET", "OUTCOMES"}};
   for (const LaneStatus& lane : status.lanes) {
     std::vector<std::string> outcomes;
     for (const auto& [outcome, count] : lane.outcomes) {
@@ -39,22 +56,35 @@ Table LaneTable(const ServerStatus& status) {
          lane.grid_limit > 0 ? Cat(lane.sms, " (grid limit ", lane.grid_limit, ")") : Cat(lane.sms),
          OrDash(lane.gpu_share), Cat(lane.queue_messages, " of ", lane.max_queue_messages),
          Cat(RoundedBytes(lane.queue_bytes), " of ", RoundedBytes(lane.max_queue_bytes)),
-         absl::StrFormat("%.1f s", lane.busy_seconds),
-         LatencyCell(lane.latency, lane.latency.p50_us),
-         LatencyCell(lane.latency, lane.latency.p99_us), OrDash(lane.p99_target),
+         BusyCell(lane), LatencyCell(lane.latency, lane.latency.p50_us),
+         LatencyCell(lane.latency, lane.latency.p99_us),
+         TargetInWords(lane) + (lane.target_state.empty() ? "" : ", " + lane.target_state),
          OrDash(absl::StrJoin(outcomes, ", "))});
   }
   return table;
 }
 
 Table ModelTable(const ServerStatus& status) {
-  Table table = {{"MODEL", "HANDLER", "LANE", "BATCH", "GRAPHS", "OK", "P50", "P99", "ABOUT"}};
+  Table table = {{"MODEL", "HANDLER", "LANE", "BATCH", "SLICE", "GRAPHS", "GATES", "COST", "OK",
+                  "P50", "P99", "ABOUT"}};
   for (const ModelStatus& model : status.models) {
     const std::string eager =
         model.eager_reason.empty() ? "" : Cat(" (runs eagerly: ", model.eager_reason, ")");
-    table.push_back({model.name, model.handler, model.lane, Cat(model.max_batch), Cat(model.graphs),
+    table.push_back({model.name, model.handler, model.lane, Cat(model.max_batch),
+                     model.slice_rows > 0 ? Cat(model.slice_rows) : "-", Cat(model.graphs),
+                     Cat(model.gates), model.cost_us > 0 ? RoundedMicros(model.cost_us) : "-",
                      Cat(model.latency.count), LatencyCell(model.latency, model.latency.p50_us),
                      LatencyCell(model.latency, model.latency.p99_us), model.description + eager});
+  }
+  return table;
+}
+
+Table SettingTable(const ServerStatus& status) {
+  Table table = {{"SETTING FOR", "LANE", "ISOLATION", SmsHeading(status), "SLICES", "WHY"}};
+  for (const SettingStatus& setting : status.settings) {
+    table.push_back({setting.model, setting.lane,
+                     setting.isolation + (setting.apart ? ", lanes apart" : ""), Cat(setting.sms),
+                     Cat(setting.slices), setting.reason});
   }
   return table;
 }
@@ -77,6 +107,11 @@ Table ServerTable(const ServerStatus& status, const std::string& target) {
       {"isolation", status.isolation == status.isolation_requested
                         ? status.isolation
                         : Cat(status.isolation, " (asked for ", status.isolation_requested, ")")}};
+  for (const LaneStatus& lane : status.lanes) {
+    if (lane.target_state != "unreachable") continue;
+    table.push_back({"warning", Cat("no setting can meet lane ", lane.name, "'s p99 target of ",
+                                    TargetInWords(lane), " beside the present load")});
+  }
   for (const std::string& note : status.notes) table.push_back({"note", note});
   return table;
 }
@@ -93,8 +128,9 @@ absl::Status RunStatus(const StatusOptions& options, std::ostream& out) {
   } else {
     out << PlainTable(ServerTable(status, options.target)) << '\n'
         << PlainTable(LaneTable(status)) << '\n'
-        << PlainTable(ModelTable(status)) << '\n'
-        << PlainTable(WorkerTable(status));
+        << PlainTable(ModelTable(status)) << '\n';
+    if (!status.settings.empty()) out << PlainTable(SettingTable(status)) << '\n';
+    out << PlainTable(WorkerTable(status));
   }
   return absl::OkStatus();
 }

@@ -1,6 +1,7 @@
 #include "client/library/codec.h"
 
 #include <absl/strings/ascii.h>
+#include <google/protobuf/io/coded_stream.h>
 
 #include <algorithm>
 #include <limits>
@@ -93,7 +94,11 @@ LaneStatus DecodeLane(const control::Lane& lane) {
                      .max_queue_messages = lane.max_queue_messages(),
                      .max_queue_bytes = lane.max_queue_bytes(),
                      .busy_seconds = lane.busy_seconds(),
-                     .latency = DecodeLatency(lane.latency())};
+                     .latency = DecodeLatency(lane.latency()),
+                     .target_us = lane.target_us(),
+                     .idle_p99_us = lane.idle_p99_us(),
+                     .target_state = lane.target_state(),
+                     .paused_seconds = lane.paused_seconds()};
   for (const auto& outcome : lane.outcomes()) decoded.outcomes[outcome.first] = outcome.second;
   return decoded;
 }
@@ -106,7 +111,42 @@ ModelStatus DecodeModel(const control::Model& model) {
           .max_batch = model.max_batch(),
           .graphs = model.graphs(),
           .eager_reason = model.eager_reason(),
-          .latency = DecodeLatency(model.latency())};
+          .latency = DecodeLatency(model.latency()),
+          .rows_independent = model.rows_independent(),
+          .slice_rows = model.slice_rows(),
+          .gates = model.gates(),
+          .cost_us = model.cost_us()};
+}
+
+SettingStatus DecodeSetting(const control::Setting& setting) {
+  return {.lane = setting.lane(),
+          .model = setting.model(),
+          .isolation = setting.isolation(),
+          .sms = setting.sms(),
+          .slices = setting.slices(),
+          .apart = setting.apart(),
+          .reason = setting.reason()};
+}
+
+// Views of a reply's fields but its parameters. Nothing unless all are length-delimited, as every
+// field that the protocol defines is.
+std::optional<std::vector<std::string_view>> FieldsButParameters(std::string_view body) {
+  constexpr std::uint32_t kLengthDelimited = 2;
+  if (body.size() > kLargestMessage) return std::nullopt;
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const std::uint8_t*>(body.data()),
+                                               static_cast<int>(body.size()));
+  std::vector<std::string_view> fields;
+  for (int start = 0; std::cmp_less(start, body.size()); start = input.CurrentPosition()) {
+    const std::uint32_t tag = input.ReadTag();
+    int size = 0;
+    if (tag % 8 != kLengthDelimited || !input.ReadVarintSizeAsInt(&size) || !input.Skip(size)) {
+      return std::nullopt;
+    }
+    if (tag / 8 != inference::ModelInferResponse::kParametersFieldNumber) {
+      fields.push_back(body.substr(start, input.CurrentPosition() - start));
+    }
+  }
+  return fields;
 }
 
 }  // namespace
@@ -193,6 +233,11 @@ absl::StatusOr<Reply> DecodeReply(std::string_view body) {
   return reply;
 }
 
+bool SameButForParameters(std::string_view reply, std::string_view other) {
+  const auto fields = FieldsButParameters(reply);
+  return fields && fields == FieldsButParameters(other);
+}
+
 absl::StatusOr<bool> DecodeServerReady(std::string_view body) {
   LANEWAY_ASSIGN_OR_RETURN(const auto message, ParseMessage<inference::ServerReadyResponse>(body));
   return message.ready();
@@ -232,6 +277,7 @@ absl::StatusOr<ServerStatus> DecodeServerStatus(std::string_view body) {
   for (const auto& worker : message.workers()) {
     status.workers.push_back({worker.pid(), worker.state(), worker.restarts()});
   }
+  for (const auto& setting : message.settings()) status.settings.push_back(DecodeSetting(setting));
   return status;
 }
 

@@ -26,4 +26,8 @@ absl::StatusOr<bool> DecodeModelReady(std::string_view body);
 absl::StatusOr<ModelMetadata> DecodeModelMetadata(std::string_view body);
 absl::StatusOr<ServerStatus> DecodeServerStatus(std::string_view body);
 
+// Whether two inference replies are equal byte for byte, apart from the parameters that hold their
+// lanes and times. It copies no tensor.
+bool SameButForParameters(std::string_view reply, std::string_view other);
+
 }  // namespace laneway::client

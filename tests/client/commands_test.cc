@@ -173,6 +173,12 @@ TEST(Status, ShowsTheServerAsTextAndAsJson) {
   lane.mutable_latency()->set_count(3);
   lane.mutable_latency()->set_p99_us(1500);
   (*lane.mutable_outcomes())["ok"] = 3;
+  lane.set_p99_target("1.5x");
+  lane.set_target_us(120);
+  lane.set_target_state("unreachable");
+  control::Setting& setting = *status.add_settings();
+  setting.set_isolation("fence+gate");
+  setting.set_reason("the safest");
   status.add_models()->set_name("dense");
   status.add_workers()->set_pid(4321);
   const test::MockServer server(nullptr, status);
@@ -180,7 +186,8 @@ TEST(Status, ShowsTheServerAsTextAndAsJson) {
   std::ostringstream text;
   ASSERT_THAT(RunStatus({server.target()}, text), test::IsOk());
   for (const char* part : {"fence (asked for auto)", "odd\\x1b", "132 SMs", "bulk  124", "1.50 ms",
-                           "ok 3", "dense", "4321"}) {
+                           "ok 3", "dense", "4321", "fence+gate", "the safest",
+                           "no setting can meet lane bulk's p99 target of 120 us (1.5x idle)"}) {
     EXPECT_THAT(text.str(), HasSubstr(part));
   }
   std::ostringstream json;
@@ -201,6 +208,7 @@ TEST(Status, ShowsTheServerAsTextAndAsJson) {
   has_every_field(parsed.at("lanes").at(0), control::Lane::descriptor());
   has_every_field(parsed.at("models").at(0), control::Model::descriptor());
   has_every_field(parsed.at("workers").at(0), control::Worker::descriptor());
+  has_every_field(parsed.at("settings").at(0), control::Setting::descriptor());
 }
 
 }  // namespace

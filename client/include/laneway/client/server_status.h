@@ -38,6 +38,14 @@ struct LaneStatus {
   double busy_seconds = 0;  // Device time spent on this lane's batches.
   Latency latency;
   std::map<std::string, std::uint64_t> outcomes;
+  // The target in force, and the idle p99 that it may be a multiple of. Each is 0 when the lane has
+  // none, or it is not yet known.
+  double target_us = 0;
+  double idle_p99_us = 0;
+  // Over recent messages: "met", "missed", or "unreachable" when `auto` has no setting that meets
+  // it. Empty with no target, or too few messages to tell.
+  std::string target_state;
+  double paused_seconds = 0;  // The part of busy_seconds spent waiting at gates.
 };
 
 struct ModelStatus {
@@ -49,6 +57,21 @@ struct ModelStatus {
   int graphs = 0;              // Captured CUDA graphs; with none, the model runs eagerly.
   std::string eager_reason;    // Why a model on the cuda device has no graphs.
   Latency latency;
+  bool rows_independent = false;  // Whether its messages can be batched and sliced.
+  std::int64_t slice_rows = 0;    // As configured; 0 when there is none.
+  int gates = 0;                  // Put into its graphs, over all of them.
+  double cost_us = 0;             // Uncontended device time at its latest size; 0 until known.
+};
+
+// What `auto` last chose for one model's messages in one lane.
+struct SettingStatus {
+  std::string lane;
+  std::string model;
+  std::string isolation;  // "priority", "gate", "fence", "fence+gate", and so on.
+  int sms = 0;
+  int slices = 1;      // The parts that a message runs in.
+  bool apart = false;  // Whether the first lane keeps to its own SMs meanwhile.
+  std::string reason;
 };
 
 struct WorkerStatus {
@@ -69,6 +92,7 @@ struct ServerStatus {
   std::vector<LaneStatus> lanes;    // Most urgent first.
   std::vector<ModelStatus> models;
   std::vector<WorkerStatus> workers;
+  std::vector<SettingStatus> settings;  // Only `auto` has any.
 };
 
 }  // namespace laneway::client
