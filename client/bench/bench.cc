@@ -1,242 +1,155 @@
 #include "client/bench/bench.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 
 #include <algorithm>
-#include <fstream>
+#include <array>
 
 #include "client/bench/interrupt.h"
+#include "client/bench/lineup.h"
 #include "client/bench/report.h"
-#include "client/bench/servers.h"
-#include "client/commands/format.h"
-#include "core/cores.h"
+#include "client/bench/scenarios/scenarios.h"
 #include "core/status.h"
 #include "core/text.h"
 
 namespace laneway::bench {
 namespace {
 
-// The whole device, and no isolation.
-constexpr const char* kBaselineMode = "streams";
-// The fewest heavy messages that a segment alone has time for.
-constexpr int kFewestAlone = 4;
-
-std::string LatencySummary(const CheapSamples& samples) {
-  const Percentiles latency = PercentilesOf(samples.latency);
-  return Cat("p50 ", client::RoundedMicros(latency.p50), ", p99 ",
-             client::RoundedMicros(latency.p99));
-}
-
-std::string HeavySummary(const HeavySamples& samples) {
-  return absl::StrFormat("%.1f a second", samples.messages.PerSecond());
-}
+struct ModeScenario {
+  Scenario scenario;
+  absl::Status (*measure)(Rig&, const Mode&, const std::string&);
+};
+constexpr std::array<ModeScenario, 4> kModeScenarios = {{{Scenario::kSteady, MeasureSteady},
+                                                         {Scenario::kRare, MeasureRare},
+                                                         {Scenario::kChanging, MeasureChanging},
+                                                         {Scenario::kQuiet, MeasureQuiet}}};
 
 class Benchmark {
  public:
-  Benchmark(const Options& options, std::ostream& progress)
-      : options_(&options), progress_(&progress) {}
+  Benchmark(const Options& options, std::ostream& progress) : rig_(options, progress) {}
 
   absl::Status Run();
-  [[nodiscard]] const Results& results() const { return results_; }
+  [[nodiscard]] const Results& results() { return rig_.results(); }
 
  private:
-  absl::Status StartBaseline();
-  absl::Status Prepare();
-  absl::Status MeasureUnloaded(std::size_t round);
-  absl::Status MeasureAlone(const HeavyDriver& heavy);
-  absl::Status MeasureMode(const std::string& mode);
-  absl::Status MeasureLoads(const std::string& mode, const std::string& target);
+  [[nodiscard]] bool Has(Scenario scenario) const { return Wants(rig_.options(), scenario); }
 
-  [[nodiscard]] std::unique_ptr<CheapDriver> NewCheapDriver(const std::string& target,
-                                                            CheapDriver::Replies replies) const;
-  void Say(const std::string& text) const;
+  absl::Status Start();
+  absl::Status MeasureBetweenModes(std::size_t round);
+  absl::Status MeasureMode(const Mode& mode);
+  absl::Status MeasureModes();
 
-  const Options* options_;
-  std::ostream* progress_;
-  TimePoint started_ = Clock::now();
-  Results results_;
-  std::vector<std::string> modes_;
-  Workload cheap_;
-  std::vector<HeavyDriver> heavy_;
-  std::string baseline_address_;
+  Rig rig_;
+  std::vector<Mode> modes_;
+  std::vector<std::string> failed_;  // Modes.
+  std::string bare_address_;
 
   // The drivers come last, since a server that is stopping waits for its open connections.
-  std::unique_ptr<Subcommand> baseline_;
-  std::unique_ptr<Subcommand> floor_;
+  std::unique_ptr<Server> floor_;
+  std::unique_ptr<Server> bare_;
   std::unique_ptr<CheapDriver> idle_driver_;
   std::unique_ptr<CheapDriver> floor_driver_;
 };
 
-void Benchmark::Say(const std::string& text) const {
-  *progress_ << absl::StrFormat("[%4.0f s] %s\n", ToSeconds(Clock::now() - started_), text)
-             << std::flush;
-}
-
-std::unique_ptr<CheapDriver> Benchmark::NewCheapDriver(const std::string& target,
-                                                       CheapDriver::Replies replies) const {
-  return std::make_unique<CheapDriver>(
-      target, cheap_, replies,
-      results_.polling ? CheapDriver::Waiting::kPoll : CheapDriver::Waiting::kSleep);
-}
-
-absl::Status Benchmark::StartBaseline() {
-  if (options_->target) {
-    baseline_address_ = *options_->target;
-    return absl::OkStatus();
+absl::Status Benchmark::Start() {
+  const Options& options = rig_.options();
+  if (!options.target && Has(Scenario::kSteady)) {
+    LANEWAY_ASSIGN_OR_RETURN(floor_, Server::StartFloor(options, Server::Floor::kLaunching));
   }
-  Say("starting the baseline server and the floor");
-  LANEWAY_ASSIGN_OR_RETURN(baseline_, StartServer(*options_, kBaselineMode));
-  LANEWAY_ASSIGN_OR_RETURN(floor_, StartFloor(*options_));
-  LANEWAY_ASSIGN_OR_RETURN(baseline_address_, AwaitAddress(*baseline_));
-  return absl::OkStatus();
-}
-
-absl::Status Benchmark::Prepare() {
-  LANEWAY_ASSIGN_OR_RETURN(const client::ServerStatus server, StatusOf(baseline_address_));
-  const auto prepare = [&](const std::string& model, Role role) -> absl::StatusOr<Workload> {
-    auto workload = PrepareWorkload(baseline_address_, server, model, role, *options_);
-    if (!workload.ok()) return WithContext(workload.status(), Cat("model ", Quote(model)));
-    Say(Cat(model, ": ", workload->inputs, " takes ",
-            client::RoundedMicros(ToMicros(workload->compute_time)), " in lane ",
-            OneLine(workload->lane)));
-    return workload;
-  };
-  LANEWAY_ASSIGN_OR_RETURN(cheap_, prepare(options_->cheap, Role::kCheap));
-  for (const std::string& model : options_->heavy) {
-    LANEWAY_ASSIGN_OR_RETURN(Workload workload, prepare(model, Role::kHeavy));
-    results_.alone[model].inputs = workload.inputs;
-    LANEWAY_ASSIGN_OR_RETURN(HeavyDriver driver, HeavyDriver::Create(std::move(workload)));
-    heavy_.push_back(std::move(driver));
+  if (!options.target && Has(Scenario::kSaturated)) {
+    LANEWAY_ASSIGN_OR_RETURN(bare_, Server::StartFloor(options, Server::Floor::kBare));
   }
-
-  const auto cheap = std::ranges::find(server.models, cheap_.model, &client::ModelStatus::name);
-  results_.pace = ChoosePace(*options_, server.device.kind == "cuda", cheap->handler);
-  results_.device = server.device;
-  results_.quick = options_->quick;
-  results_.polling = UsableCores() >= kCoresToPoll;
-  results_.cheap_model = cheap_.model;
-  results_.cheap_inputs = cheap_.inputs;
-  idle_driver_ = NewCheapDriver(baseline_address_, CheapDriver::Replies::kChecked);
-  if (options_->target) {
-    results_.target_isolation = server.isolation;
-    modes_ = {OneLine(server.isolation)};
-    return absl::OkStatus();
+  LANEWAY_RETURN_IF_ERROR(rig_.Start());
+  if (Has(Scenario::kSteady) || Has(Scenario::kRare) || Has(Scenario::kChanging)) {
+    idle_driver_ = rig_.NewCheapDriver(rig_.baseline());
   }
-  for (const std::string& mode : options_->modes) modes_.push_back(absl::AsciiStrToLower(mode));
-  LANEWAY_ASSIGN_OR_RETURN(const std::string floor_address, AwaitAddress(*floor_));
-  floor_driver_ = NewCheapDriver(floor_address, CheapDriver::Replies::kIgnored);
-  return absl::OkStatus();
-}
-
-absl::Status Benchmark::MeasureAlone(const HeavyDriver& heavy) {
-  const Workload& load = heavy.workload();
-  const Duration length = std::max(results_.pace.heavy_alone, kFewestAlone * load.compute_time);
-  BusyWindow watched;
-  const auto watch = [&]() -> absl::StatusOr<std::vector<Window>> {
-    LANEWAY_ASSIGN_OR_RETURN(watched, WatchLane(baseline_address_, load.lane, length));
-    return std::vector{watched.window};
-  };
-  LANEWAY_ASSIGN_OR_RETURN(const HeavySamples samples,
-                           heavy.RunDuring(baseline_address_, results_.pace.heavy_warm_up, watch));
-  HeavyAlone& alone = results_.alone[load.model];
-  alone.messages += samples.messages;
-  alone.busy += watched.busy;
-  alone.tally += samples.tally;
-  Say(absl::StrFormat("%s alone: %s, device %.0f%% busy", load.model, HeavySummary(samples),
-                      100 * watched.busy.PerSecond()));
+  if (floor_) {
+    LANEWAY_ASSIGN_OR_RETURN(const std::string address, floor_->AwaitAddress());
+    floor_driver_ = rig_.NewCheapDriver(address, CheapDriver::Replies::kIgnored);
+  }
+  if (bare_) {
+    LANEWAY_ASSIGN_OR_RETURN(bare_address_, bare_->AwaitAddress());
+  }
+  LANEWAY_ASSIGN_OR_RETURN(modes_, ParseModes(options.modes));
+  if (options.target) modes_ = {{*rig_.results().target_isolation}};
   return absl::OkStatus();
 }
 
 // There is a round before each mode, and one after the last.
-absl::Status Benchmark::MeasureUnloaded(std::size_t round) {
-  const std::size_t rounds = modes_.size() + 1;
-  const std::size_t count = (results_.pace.count + rounds - 1) / rounds;
-  LANEWAY_ASSIGN_OR_RETURN(const CheapPeriod idle, idle_driver_->Run(results_.pace, count));
-  results_.idle += idle.samples;
-  Say("idle: " + LatencySummary(idle.samples));
-  if (floor_driver_) {
-    LANEWAY_ASSIGN_OR_RETURN(const CheapPeriod floor, floor_driver_->Run(results_.pace, count));
-    results_.floor += floor.samples;
-    Say("floor: " + LatencySummary(floor.samples));
-  }
-  if (options_->quick && round != 0 && round != modes_.size()) return absl::OkStatus();
-  for (const HeavyDriver& heavy : heavy_) LANEWAY_RETURN_IF_ERROR(MeasureAlone(heavy));
-  return absl::OkStatus();
+absl::Status Benchmark::MeasureBetweenModes(std::size_t round) {
+  constexpr std::size_t kMostGapsAlone = 4;
+  Results& results = rig_.results();
+  const std::size_t last = modes_.size();
+  const std::size_t count = (rig_.pace().count + last) / (last + 1);
+  if (idle_driver_)
+    LANEWAY_RETURN_IF_ERROR(MeasureUnloaded(rig_, "idle", *idle_driver_, count, results.idle));
+  if (floor_driver_)
+    LANEWAY_RETURN_IF_ERROR(MeasureUnloaded(rig_, "floor", *floor_driver_, count, results.floor));
+  const std::size_t stride = results.quick ? last : (last + kMostGapsAlone - 1) / kMostGapsAlone;
+  const bool wanted = Has(Scenario::kSteady) || Has(Scenario::kQuiet);
+  return wanted && (round % stride == 0 || round == last) ? MeasureAlone(rig_) : absl::OkStatus();
 }
 
-absl::Status Benchmark::MeasureLoads(const std::string& mode, const std::string& target) {
-  LANEWAY_ASSIGN_OR_RETURN(const client::ServerStatus server, StatusOf(target));
-  const auto driver = NewCheapDriver(target, CheapDriver::Replies::kChecked);
-  for (const HeavyDriver& heavy : heavy_) {
-    LoadedPeriod period{.isolation = mode,
-                        .isolation_in_force = server.isolation,
-                        .heavy_model = heavy.workload().model};
-    const auto send_cheap = [&]() -> absl::StatusOr<std::vector<Window>> {
-      LANEWAY_ASSIGN_OR_RETURN(CheapPeriod cheap, driver->Run(results_.pace, results_.pace.count));
-      period.cheap = std::move(cheap.samples);
-      return std::move(cheap.windows);
+absl::Status Benchmark::MeasureMode(const Mode& mode) {
+  const bool is_baseline = mode == Mode{kBaselineMode} && std::ranges::count(modes_, mode) == 1;
+  for (const ModeScenario& each : kModeScenarios) {
+    if (!Has(each.scenario)) continue;
+    const auto measure = [&](const std::string& address) {
+      return each.measure(rig_, mode, address);
     };
-    LANEWAY_ASSIGN_OR_RETURN(period.bulk_sms, SmsOfLane(server, heavy.workload().lane));
-    LANEWAY_ASSIGN_OR_RETURN(period.heavy,
-                             heavy.RunDuring(target, results_.pace.heavy_warm_up, send_cheap));
-    Say(Cat(mode, ", beside ", period.heavy_model, ": ", LatencySummary(period.cheap), "; heavy ",
-            HeavySummary(period.heavy), "; ", period.Errors().errors(), " errors"));
-    results_.loaded.push_back(std::move(period));
+    const bool reuse = is_baseline && each.scenario == Scenario::kSteady;
+    LANEWAY_RETURN_IF_ERROR(reuse ? measure(rig_.baseline()) : rig_.OnServer(mode, measure));
   }
   return absl::OkStatus();
 }
 
-absl::Status Benchmark::MeasureMode(const std::string& mode) {
-  if (options_->target || mode == kBaselineMode) return MeasureLoads(mode, baseline_address_);
-  LANEWAY_ASSIGN_OR_RETURN(const auto server, StartServer(*options_, mode));
-  LANEWAY_ASSIGN_OR_RETURN(const std::string address, AwaitAddress(*server));
-  absl::Status measured = MeasureLoads(mode, address);
-  // A server that died explains whatever else went wrong.
-  LANEWAY_RETURN_IF_ERROR(server->Stop());
-  return measured;
-}
-
-absl::Status Benchmark::Run() {
-  LANEWAY_RETURN_IF_ERROR(StartBaseline());
-  LANEWAY_RETURN_IF_ERROR(Prepare());
-  std::string unmeasured;
+absl::Status Benchmark::MeasureModes() {
+  if (Has(Scenario::kRare)) LANEWAY_RETURN_IF_ERROR(MeasureSolo(rig_));
   for (std::size_t i = 0; i < modes_.size(); ++i) {
-    LANEWAY_RETURN_IF_ERROR(MeasureUnloaded(i));
-    Say(Cat("mode ", i + 1, " of ", modes_.size(), ": ", modes_[i]));
+    LANEWAY_RETURN_IF_ERROR(MeasureBetweenModes(i));
+    rig_.Say(Cat("mode ", i + 1, " of ", modes_.size(), ": ", modes_[i].Name()));
     // A mode that this machine lacks should not cost the others their results.
     if (const absl::Status status = MeasureMode(modes_[i]); !status.ok()) {
       LANEWAY_RETURN_IF_ERROR(Interruption());
-      Say(std::string(status.message()));
-      unmeasured += (unmeasured.empty() ? "" : ", ") + modes_[i];
+      rig_.Say(std::string(status.message()));
+      failed_.push_back(modes_[i].Name());
     }
   }
-  LANEWAY_RETURN_IF_ERROR(MeasureUnloaded(modes_.size()));
+  return MeasureBetweenModes(modes_.size());
+}
+
+absl::Status Benchmark::Run() {
+  LANEWAY_RETURN_IF_ERROR(Start());
+  if (Has(Scenario::kSparse)) LANEWAY_RETURN_IF_ERROR(MeasureSparse(rig_));
+  if (Has(Scenario::kSaturated)) LANEWAY_RETURN_IF_ERROR(MeasureSaturated(rig_, bare_address_));
+  if (bare_) LANEWAY_RETURN_IF_ERROR(bare_->Stop());
+  if (WantsHeavyLoads(rig_.options())) LANEWAY_RETURN_IF_ERROR(MeasureModes());
   idle_driver_.reset();
   floor_driver_.reset();
-  if (baseline_) LANEWAY_RETURN_IF_ERROR(baseline_->Stop());
+  LANEWAY_RETURN_IF_ERROR(rig_.Stop());
   if (floor_) LANEWAY_RETURN_IF_ERROR(floor_->Stop());
-  if (unmeasured.empty()) return absl::OkStatus();
-  return absl::UnavailableError(Cat("these modes failed, for the reasons above: ", unmeasured));
+  if (failed_.empty()) return absl::OkStatus();
+  return absl::UnavailableError("these modes failed, for the reasons above: " +
+                                absl::StrJoin(failed_, ", "));
 }
 
 }  // namespace
 
-absl::Status RunBench(const Options& options, std::ostream& out, std::ostream& progress) {
+absl::Status RunBench(const Options& typed, std::ostream& out, std::ostream& progress) {
+  LANEWAY_ASSIGN_OR_RETURN(const Options options, WithOwnModels(typed));
   LANEWAY_RETURN_IF_ERROR(CheckOptions(options));
+  if (Wants(options, Scenario::kChanging) && options.heavy.size() < 2) {
+    return absl::InvalidArgumentError("--scenario changing: needs two or more models in --heavy");
+  }
   CatchInterruptions();
   Benchmark benchmark(options, progress);
   absl::Status status = benchmark.Run();
   const Results& results = benchmark.results();
-  if (results.loaded.empty()) return status;
+  if (results.empty()) return status;
 
   out << MarkdownReport(results) << std::flush;
-  if (options.json && !(std::ofstream(*options.json) << JsonReport(results) << std::flush)) {
-    return SystemError(Cat("--json: cannot write ", Quote(*options.json)));
-  }
-  if (const Tally errors = results.Errors(); status.ok() && errors.wrong > 0) {
-    return absl::DataLossError(Cat(errors.wrong, " replies were wrong, such as ", errors.cause));
-  }
+  LANEWAY_RETURN_IF_ERROR(WriteReport("--json", options.json, JsonReport(results)));
+  status.Update(CheckReplies(results));
   return status;
 }
 

@@ -107,26 +107,44 @@ void CheapDriver::Record(const Message& message, std::size_t index, CheapSamples
 }
 
 absl::StatusOr<CheapPeriod> CheapDriver::Run(const Pace& pace, std::size_t count) {
-  const Example& first = workload_->examples.front();
-  const std::size_t reply_size =
-      kReplySlack + (replies_ == Replies::kChecked ? first.answer : *first.call.body).size();
+  return Run(pace, count, TimePoint::max());
+}
+
+absl::StatusOr<CheapPeriod> CheapDriver::RunUntil(const Pace& pace, TimePoint end) {
+  constexpr double kDeviations = 6;  // More than chance will bring.
+  const double expected = pace.rate * std::max(0.0, ToSeconds(end - Clock::now()));
+  return Run(pace, static_cast<std::size_t>(expected + (kDeviations * (1 + std::sqrt(expected)))),
+             end);
+}
+
+absl::StatusOr<CheapPeriod> CheapDriver::Run(const Pace& pace, std::size_t count, TimePoint end) {
+  std::size_t reply_size = 0;
+  for (const Example& example : workload_->examples) {
+    const std::string& reply = replies_ == Replies::kChecked ? example.answer : *example.call.body;
+    reply_size = std::max(reply_size, kReplySlack + reply.size());
+  }
   const std::size_t most = std::max<std::size_t>(1, kMostKeptBytes / reply_size);
   const auto warm_up = std::min(
       most, static_cast<std::size_t>(std::ceil(pace.rate * ToSeconds(pace.cheap_warm_up))));
 
   CheapPeriod period;
-  while (period.samples.latency.size() < count) {
+  for (bool ended = false; !ended && period.samples.latency.size() < count;) {
     // Filling the replies now keeps page faults off the timed path.
     std::vector<Message> messages(warm_up + std::min(most, count - period.samples.latency.size()),
                                   {.reply = std::string(reply_size, ' ')});
     const std::vector<Duration> arrivals = PoissonArrivals(pace.rate, messages.size(), random_);
     const TimePoint start = Clock::now();
     for (std::size_t i = 0; i < messages.size(); ++i) messages[i].due = start + arrivals[i];
+    const auto late = std::ranges::lower_bound(messages, end, {}, &Message::due);
+    ended = late != messages.end();
+    messages.erase(late, messages.end());
+    if (messages.size() <= warm_up) break;
     LANEWAY_RETURN_IF_ERROR(Exchange(messages));
 
     CheapSamples unmeasured;
     for (std::size_t i = 0; i < messages.size(); ++i) {
       Record(messages[i], i, i < warm_up ? unmeasured : period.samples);
+      if (i >= warm_up) period.due.push_back(messages[i].due);
     }
     // A cold server may be slow, but never wrong.
     if (unmeasured.tally.wrong > 0) {

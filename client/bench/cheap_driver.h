@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "client/bench/check.h"
-#include "client/bench/options.h"
+#include "client/bench/pace.h"
 #include "client/bench/statistics.h"
 #include "client/bench/workload.h"
 #include "client/library/transport.h"
@@ -30,6 +30,7 @@ struct CheapSamples {
 struct CheapPeriod {
   CheapSamples samples;
   std::vector<Window> windows;  // When the measured messages were arriving.
+  std::vector<TimePoint> due;   // Of each, in the order of the samples.
 };
 
 // Open loop: a message goes when it is due, whatever has become of those before it.
@@ -45,10 +46,13 @@ class CheapDriver {
   // Warms up, measures `count` messages and waits for their answers. It fails only when
   // interrupted, and is then of no more use.
   absl::StatusOr<CheapPeriod> Run(const Pace& pace, std::size_t count);
+  // The same, for the messages that fall due before `end`.
+  absl::StatusOr<CheapPeriod> RunUntil(const Pace& pace, TimePoint end);
 
  private:
   struct Message;
 
+  absl::StatusOr<CheapPeriod> Run(const Pace& pace, std::size_t count, TimePoint end);
   [[nodiscard]] const Example& ExampleFor(std::size_t index) const;
   void Send(std::vector<Message>& messages, std::size_t index);
   absl::Status Exchange(std::vector<Message>& messages);

@@ -1,42 +1,69 @@
 #include "client/bench/heavy_driver.h"
 
+#include <numeric>
 #include <utility>
 
 #include "client/bench/heavy_loop.h"
 #include "client/bench/interrupt.h"
 #include "client/bench/subcommand.h"
 #include "core/status.h"
-#include "core/tensor.h"
 #include "core/text.h"
 
 namespace laneway::bench {
 
-absl::StatusOr<HeavyDriver> HeavyDriver::Create(Workload workload) {
+absl::StatusOr<HeavyDriver> HeavyDriver::Create(std::vector<Workload> loads) {
   std::string contents;
-  for (const Example& example : std::exchange(workload.examples, {})) {
-    AppendBytesElement(*example.call.body, contents);
-    AppendBytesElement(example.answer, contents);
+  for (Workload& load : loads) {
+    AppendLoad(load, contents);
+    load.examples.clear();
   }
-  LANEWAY_ASSIGN_OR_RETURN(Fd examples, MemoryFile(contents));
-  return HeavyDriver(std::move(workload), std::move(examples));
+  HeavyDriver driver;
+  driver.loads_ = std::move(loads);
+  LANEWAY_ASSIGN_OR_RETURN(driver.examples_, MemoryFile(contents));
+  return driver;
 }
 
-absl::StatusOr<HeavySamples> HeavyDriver::RunDuring(const std::string& target, Duration warm_up,
-                                                    const Measurement& measure) const {
+std::vector<std::size_t> HeavyDriver::EveryLoad() const {
+  std::vector<std::size_t> places(loads_.size());
+  std::iota(places.begin(), places.end(), 0);
+  return places;
+}
+
+absl::StatusOr<HeavyReport> HeavyDriver::Follow(
+    const std::string& target, const HeavyPlan& plan,
+    const std::function<absl::Status(TimePoint)>& meanwhile) const {
   constexpr std::chrono::minutes kPatience{3};  // Longer than the client's own deadline.
-  LANEWAY_ASSIGN_OR_RETURN(const auto loop,
-                           Subcommand::Start(Cat("the client of ", Quote(workload_.model)),
-                                             {kHeavyLoopCommand, target, Cat(workload_.tolerance)},
-                                             {{examples_.get(), kExamplesFd}}));
-  LANEWAY_RETURN_IF_ERROR(loop->AwaitLine(kFlowingLine, kPatience).status());
-  LANEWAY_RETURN_IF_ERROR(SleepUntil(Clock::now() + warm_up));
-  LANEWAY_ASSIGN_OR_RETURN(const std::vector<Window> windows, measure());
+  const std::string name = plan.loads.size() == 1
+                               ? Cat("the client of ", Quote(loads_[plan.loads.front()].model))
+                               : "the heavy client";
+  LANEWAY_ASSIGN_OR_RETURN(
+      const auto loop, Subcommand::Start(name, {kHeavyLoopCommand, target, FormatHeavyPlan(plan)},
+                                         {{examples_.get(), kExamplesFd}}));
+  LANEWAY_ASSIGN_OR_RETURN(const std::string flowing, loop->AwaitLine(kFlowingLine, kPatience));
+  LANEWAY_ASSIGN_OR_RETURN(const TimePoint start, ParseTime(flowing));
+  LANEWAY_RETURN_IF_ERROR(meanwhile(start));
   loop->CloseInput();
   LANEWAY_ASSIGN_OR_RETURN(const std::string line, loop->AwaitLine(kReportLine, kPatience));
-  LANEWAY_ASSIGN_OR_RETURN(const HeavyReport report, ParseHeavyReport(line));
+  return ParseHeavyReport(line);
+}
 
+absl::StatusOr<HeavySamples> HeavyDriver::RunDuring(const std::string& target, std::size_t load,
+                                                    Duration warm_up,
+                                                    const Measurement& measure) const {
+  std::vector<Window> windows;
+  const auto meanwhile = [&](TimePoint flowing) -> absl::Status {
+    LANEWAY_RETURN_IF_ERROR(SleepUntil(flowing + warm_up));
+    LANEWAY_ASSIGN_OR_RETURN(windows, measure());
+    return absl::OkStatus();
+  };
+  LANEWAY_ASSIGN_OR_RETURN(const HeavyReport report, Follow(target, {.loads = {load}}, meanwhile));
+
+  std::vector<TimePoint> completions;
+  for (const HeavyMessage& message : report.messages) {
+    if (message.ok) completions.push_back(message.answered);
+  }
   HeavySamples samples{.tally = report.tally};
-  for (const Window& window : windows) samples.messages += Throughput(report.completions, window);
+  for (const Window& window : windows) samples.messages += Throughput(completions, window);
   return samples;
 }
 

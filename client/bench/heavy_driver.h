@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "client/bench/check.h"
+#include "client/bench/heavy_messages.h"
 #include "client/bench/statistics.h"
 #include "client/bench/workload.h"
 #include "core/process.h"
@@ -19,26 +20,30 @@ struct HeavySamples {
   Tally tally;
 };
 
+// When a method succeeds, no message is left in the server.
 class HeavyDriver {
  public:
   // Returns the windows in which throughput counts.
   using Measurement = std::function<absl::StatusOr<std::vector<Window>>()>;
 
-  static absl::StatusOr<HeavyDriver> Create(Workload workload);
+  static absl::StatusOr<HeavyDriver> Create(std::vector<Workload> loads);
 
-  // Without its examples.
-  [[nodiscard]] const Workload& workload() const { return workload_; }
+  // Without their examples.
+  [[nodiscard]] const std::vector<Workload>& loads() const { return loads_; }
+  [[nodiscard]] std::vector<std::size_t> EveryLoad() const;
 
-  // Calls `measure` once the load has flowed for `warm_up`. On success no message is left in the
-  // server.
-  [[nodiscard]] absl::StatusOr<HeavySamples> RunDuring(const std::string& target, Duration warm_up,
+  // Calls `measure` once one load has flowed for `warm_up`.
+  [[nodiscard]] absl::StatusOr<HeavySamples> RunDuring(const std::string& target, std::size_t load,
+                                                       Duration warm_up,
                                                        const Measurement& measure) const;
 
- private:
-  HeavyDriver(Workload workload, Fd examples)
-      : workload_(std::move(workload)), examples_(std::move(examples)) {}
+  // Calls `meanwhile` with the time of the first turn, and ends the plan when that returns.
+  [[nodiscard]] absl::StatusOr<HeavyReport> Follow(
+      const std::string& target, const HeavyPlan& plan,
+      const std::function<absl::Status(TimePoint)>& meanwhile) const;
 
-  Workload workload_;
+ private:
+  std::vector<Workload> loads_;
   Fd examples_;
 };
 

@@ -2,41 +2,32 @@
 // cheap driver's thread read and write these large messages.
 #pragma once
 
-#include <absl/status/statusor.h>
+#include <absl/status/status.h>
 
 #include <string>
-#include <vector>
 
-#include "client/bench/check.h"
-#include "core/clock.h"
+#include "client/bench/workload.h"
 
 namespace laneway::bench {
 
 inline constexpr const char* kHeavyLoopCommand = "bench-heavy";
 
-// A file of BYTES elements: each example's request, and then its right answer.
+// A file that AppendLoad has filled, one heavy model after another.
 inline constexpr int kExamplesFd = 3;
+void AppendLoad(const Workload& load, std::string& file);
 
 // The lines that it prints begin with these.
-inline constexpr const char* kFlowingLine = "flowing";
+inline constexpr const char* kFlowingLine = "flowing ";
 inline constexpr const char* kReportLine = "report ";
 
 struct HeavyLoopOptions {
   std::string target;
-  double tolerance = 0;
+  std::string plan;  // A HeavyPlan.
 };
 
-struct HeavyReport {
-  std::vector<TimePoint> completions;  // Of the messages answered OK, in order.
-  Tally tally;
-};
-
-// As one line.
-std::string FormatHeavyReport(const HeavyReport& report);
-absl::StatusOr<HeavyReport> ParseHeavyReport(const std::string& line);
-
-// Keeps a few messages in flight, and says when they are flowing. Once stdin closes it waits for
-// the last of them, and prints its report. Fails if none of the first messages is answered.
+// Prints when the plan's first turn begins, or with no turns, when messages are flowing. After the
+// last turn, or once stdin closes, it waits for the last answer and prints its report. Fails if a
+// load without turns has none of its first messages answered.
 absl::Status RunHeavyLoop(const HeavyLoopOptions& options);
 
 }  // namespace laneway::bench

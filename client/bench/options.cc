@@ -1,25 +1,28 @@
 #include "client/bench/options.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
 
+#include "client/bench/latency_target.h"
+#include "client/bench/mode.h"
+#include "client/bench/shapes.h"
 #include "client/commands/remote.h"
-#include "client/commands/tensors.h"
 #include "core/mapped_file.h"
 #include "core/status.h"
 #include "core/text.h"
-#include "laneway/isolation.h"
+#include "core/units.h"
 
 namespace laneway::bench {
 namespace {
 
-using std::chrono::milliseconds;
+constexpr auto kScenarioNames =
+    std::to_array<std::string_view>({"steady", "saturated", "sparse", "rare", "changing", "quiet"});
 
 constexpr double kSlowestRate = 0.01;
 constexpr double kFastestRate = 1e6;
@@ -61,7 +64,7 @@ absl::Status CheckSettings(std::string_view name, const std::vector<std::string>
 }
 
 absl::Status CheckShapeSetting(const Setting& setting) {
-  return client::ParseDimensions(setting.value).status();
+  return ParseShapeRanges(setting.value).status();
 }
 
 absl::Status CheckInputSetting(const Setting& setting) {
@@ -87,22 +90,29 @@ absl::Status CheckDistinct(std::string_view name, const std::vector<std::string>
   return absl::OkStatus();
 }
 
-absl::Status CheckModes(const std::vector<std::string>& modes) {
-  for (const std::string& mode : modes) {
-    if (ParseIsolation(absl::AsciiStrToLower(mode))) continue;
+absl::Status CheckScenarios(const std::vector<std::string>& scenarios) {
+  for (const std::string& scenario : scenarios) {
+    if (std::ranges::count(kScenarioNames, scenario) > 0) continue;
     return absl::InvalidArgumentError(
-        Cat("--isolation: ", Quote(mode), " is not one of ",
-            absl::StrJoin(kIsolationNames, ", ", absl::StreamFormatter())));
+        Cat("--scenario: ", Quote(scenario), " is not one of ",
+            absl::StrJoin(kScenarioNames, ", ", absl::StreamFormatter())));
   }
-  return CheckDistinct("--isolation", modes);
+  return CheckDistinct("--scenario", scenarios);
+}
+
+absl::Status CheckCount(std::string_view name, std::optional<std::int64_t> count) {
+  if (!count || (*count >= 1 && *count <= kLargestCount)) return absl::OkStatus();
+  return absl::InvalidArgumentError(Cat(name, ": must be from 1 to ", kLargestCount));
 }
 
 // Leaves an earlier run's results as they are, in case this one fails.
-absl::Status CheckWritable(const std::filesystem::path& file) {
+absl::Status CheckWritable(std::string_view name, const std::optional<std::string>& typed) {
+  if (!typed) return absl::OkStatus();
+  const std::filesystem::path file = *typed;
   std::error_code ignored;
   const bool existed = std::filesystem::exists(std::filesystem::symlink_status(file, ignored));
   if (!std::ofstream(file, std::ios::app)) {
-    return SystemError(Cat("--json: cannot write ", Quote(file.string())));
+    return SystemError(Cat(name, ": cannot write ", Quote(file.string())));
   }
   if (!existed) std::filesystem::remove(file, ignored);
   return absl::OkStatus();
@@ -110,22 +120,45 @@ absl::Status CheckWritable(const std::filesystem::path& file) {
 
 }  // namespace
 
+bool Wants(const Options& options, Scenario scenario) {
+  const std::string_view name = kScenarioNames.at(static_cast<std::size_t>(scenario));
+  return std::ranges::count(options.scenarios, name) > 0;
+}
+
+bool WantsHeavyLoads(const Options& options) {
+  return Wants(options, Scenario::kSteady) || Wants(options, Scenario::kRare) ||
+         Wants(options, Scenario::kChanging) || Wants(options, Scenario::kQuiet);
+}
+
 absl::Status CheckOptions(const Options& options) {
   if (options.target) LANEWAY_RETURN_IF_ERROR(client::CheckTarget(*options.target));
-  LANEWAY_RETURN_IF_ERROR(CheckModes(options.modes));
-  LANEWAY_RETURN_IF_ERROR(CheckDistinct("--heavy", options.heavy));
+  LANEWAY_RETURN_IF_ERROR(ParseModes(options.modes).status());
+  LANEWAY_RETURN_IF_ERROR(CheckScenarios(options.scenarios));
+  if (WantsHeavyLoads(options)) LANEWAY_RETURN_IF_ERROR(CheckDistinct("--heavy", options.heavy));
+  if (options.p99_target) {
+    LANEWAY_RETURN_IF_ERROR(WithContext(ParseTarget(*options.p99_target).status(), "--p99-target"));
+  }
+  if (options.warm_up) {
+    LANEWAY_RETURN_IF_ERROR(WithContext(ParseDuration(*options.warm_up).status(), "--warm-up"));
+  }
   if (const double rate = options.rate.value_or(1);
       std::isnan(rate) || rate < kSlowestRate || rate > kFastestRate) {
     return absl::InvalidArgumentError("--rate: must be from 0.01 to 1000000 messages a second");
   }
-  if (const std::int64_t count = options.count.value_or(1); count < 1 || count > kLargestCount) {
-    return absl::InvalidArgumentError(Cat("--count: must be from 1 to ", kLargestCount));
-  }
+  LANEWAY_RETURN_IF_ERROR(CheckCount("--count", options.count));
+  LANEWAY_RETURN_IF_ERROR(CheckCount("--sparse-count", options.sparse_count));
+  LANEWAY_RETURN_IF_ERROR(CheckCount("--rare-count", options.rare_count));
   LANEWAY_RETURN_IF_ERROR(CheckSettings("--shape", options.shapes, options, CheckShapeSetting));
   LANEWAY_RETURN_IF_ERROR(CheckSettings("--input", options.inputs, options, CheckInputSetting));
   LANEWAY_RETURN_IF_ERROR(
       CheckSettings("--tolerance", options.tolerances, options, CheckToleranceSetting));
-  return options.json ? CheckWritable(*options.json) : absl::OkStatus();
+  if (options.svg && !Wants(options, Scenario::kSteady)) {
+    return absl::InvalidArgumentError(
+        "--svg: the chart is of the steady scenario; add it to --scenario");
+  }
+  LANEWAY_RETURN_IF_ERROR(CheckWritable("--json", options.json));
+  LANEWAY_RETURN_IF_ERROR(CheckWritable("--html", options.html));
+  return CheckWritable("--svg", options.svg);
 }
 
 std::vector<Setting> SettingsOf(const std::string& model, const std::vector<std::string>& flags,
@@ -136,21 +169,6 @@ std::vector<Setting> SettingsOf(const std::string& model, const std::vector<std:
     if (split && split->model == model) settings.push_back(split->setting);
   }
   return settings;
-}
-
-Pace ChoosePace(const Options& options, bool on_gpu, const std::string& cheap_handler) {
-  constexpr std::size_t kQuickDivisor = 8;
-  const bool torch = cheap_handler == "torch";
-  Pace pace = torch ? Pace{.rate = 190, .count = 3'000} : Pace{.rate = 2'000, .count = 10'000};
-  if (!on_gpu) pace = torch ? Pace{.rate = 10, .count = 200} : Pace{.rate = 200, .count = 1'000};
-  if (options.quick) pace.count /= kQuickDivisor;
-  if (options.count) pace.count = static_cast<std::size_t>(*options.count);
-  pace.rate = options.rate.value_or(pace.rate);
-  pace.cheap_warm_up = milliseconds(options.quick ? 100 : 200);
-  // A GPU runs above its sustained clock for the first moments of a load.
-  pace.heavy_warm_up = milliseconds(options.quick ? 0 : 300);
-  pace.heavy_alone = milliseconds(options.quick ? 400 : 1000);
-  return pace;
 }
 
 }  // namespace laneway::bench

@@ -1,4 +1,4 @@
-// The benchmark's flags, and the sizes that follow from them.
+// The benchmark's flags.
 #pragma once
 
 #include <absl/status/status.h>
@@ -8,8 +8,6 @@
 #include <string>
 #include <vector>
 
-#include "core/clock.h"
-
 namespace laneway::bench {
 
 // As typed.
@@ -18,16 +16,31 @@ struct Options {
   std::optional<std::string> device;
   std::optional<std::string> target;
   std::optional<std::string> json;
+  std::optional<std::string> html;
+  std::optional<std::string> svg;
   std::string cheap = "score";
-  std::vector<std::string> heavy = {"dense", "nbody", "search"};
-  std::vector<std::string> modes = {"none", "streams", "priority", "clamp", "fence"};
+  std::vector<std::string> heavy = {"dense", "nbody", "search", "echo"};
+  bool cheap_typed = false;  // Otherwise those two suit only the built-in models.
+  bool heavy_typed = false;
+  std::vector<std::string> modes = {"none",  "streams", "priority",   "clamp",
+                                    "fence", "gate",    "fence+gate", "auto"};
+  std::vector<std::string> scenarios = {"steady"};
+  std::optional<std::string> p99_target;
   bool quick = false;
   std::optional<double> rate;
   std::optional<std::int64_t> count;
+  std::optional<std::int64_t> sparse_count;
+  std::optional<std::int64_t> rare_count;
+  std::optional<std::string> warm_up;
   std::vector<std::string> shapes;      // MODEL[.INPUT]=4096x512
   std::vector<std::string> inputs;      // MODEL[.INPUT]=FILE
   std::vector<std::string> tolerances;  // MODEL=0.01
 };
+
+enum class Scenario : std::uint8_t { kSteady, kSaturated, kSparse, kRare, kChanging, kQuiet };
+
+bool Wants(const Options& options, Scenario scenario);
+bool WantsHeavyLoads(const Options& options);
 
 // Finds every mistake that can be found without a server.
 absl::Status CheckOptions(const Options& options);
@@ -41,15 +54,5 @@ struct Setting {
 // Those of `flags` that are about `model`, which is one of the run's.
 std::vector<Setting> SettingsOf(const std::string& model, const std::vector<std::string>& flags,
                                 const Options& options);
-
-struct Pace {
-  double rate = 0;        // Cheap messages a second.
-  std::size_t count = 0;  // Cheap messages in a loaded period.
-  Duration cheap_warm_up{};
-  Duration heavy_warm_up{};  // After the load's first replies.
-  Duration heavy_alone{};    // One segment of a heavy load alone.
-};
-
-Pace ChoosePace(const Options& options, bool on_gpu, const std::string& cheap_handler);
 
 }  // namespace laneway::bench

@@ -2,69 +2,36 @@
 
 #include <absl/strings/str_format.h>
 
-#include "client/commands/format.h"
+#include <cmath>
+#include <fstream>
+
+#include "core/status.h"
 #include "core/text.h"
 
 namespace laneway::bench {
-namespace {
 
-std::string Fixed(double value, int decimals) { return absl::StrFormat("%.*f", decimals, value); }
+std::string Fixed(double value, int decimals) {
+  return std::isnan(value) ? "-" : absl::StrFormat("%.*f", decimals, value);
+}
 
 std::string WholePercent(double fraction) { return Fixed(fraction * 100, 0) + "%"; }
 
-std::string ModeLabel(const LoadedPeriod& period) {
-  if (period.isolation == period.isolation_in_force) return period.isolation;
-  return Cat(period.isolation, " (", period.isolation_in_force, ")");
+const char* SmsHeading(const Results& results) {
+  return results.device.kind == "cuda" ? "Bulk SMs" : "Bulk cores";
 }
 
 std::string Heading(const Results& results) {
-  const bool on_gpu = results.device.kind == "cuda";
-  return Cat(OneLine(results.cheap_model), " (", results.cheap_inputs, ") on ",
-             OneLine(results.device.name), " (", results.device.sms, on_gpu ? " SMs" : " cores",
-             "): ", results.pace.count, " messages a row, at ", results.pace.rate, " a second.\n");
-}
-
-client::Table LoadedTable(const Results& results, double idle_p99) {
-  client::Table table = {{"Heavy", "Isolation", "p50 µs", "p99 µs", "p99 ÷ idle", "Heavy kept",
-                          results.device.kind == "cuda" ? "Bulk SMs" : "Bulk cores", "Errors"}};
-  for (const auto& [model, alone] : results.alone) {
-    for (const LoadedPeriod& period : results.loaded) {
-      if (period.heavy_model != model) continue;
-      const Percentiles latency = PercentilesOf(period.cheap.latency);
-      const Tally errors = period.Errors();
-      table.push_back({alone.TooLight() ? model + " (void)" : model, ModeLabel(period),
-                       Fixed(latency.p50, 0), Fixed(latency.p99, 0),
-                       Fixed(latency.p99 / idle_p99, 2), WholePercent(results.HeavyKept(period)),
-                       Cat(period.bulk_sms),
-                       errors.wrong > 0 ? Cat(errors.errors(), " (", errors.wrong, " wrong)")
-                                        : Cat(errors.errors())});
-    }
-  }
-  return table;
-}
-
-client::Table IdleTable(const Results& results, const Percentiles& idle) {
-  client::Table table = {{"Unloaded", "p50 µs", "p99 µs"},
-                         {"Idle", Fixed(idle.p50, 0), Fixed(idle.p99, 0)}};
-  if (!results.floor.latency.empty()) {
-    const Percentiles floor = PercentilesOf(results.floor.latency);
-    table.push_back({"Floor", Fixed(floor.p50, 0), Fixed(floor.p99, 0)});
-    table.push_back(
-        {"Idle ÷ floor", Fixed(idle.p50 / floor.p50, 2), Fixed(idle.p99 / floor.p99, 2)});
-  }
-  return table;
-}
-
-client::Table AloneTable(const Results& results) {
-  client::Table table = {{"Heavy alone", "Input", "Messages a second", "Device busy"}};
-  for (const auto& [model, alone] : results.alone) {
-    table.push_back({model, alone.inputs, Fixed(alone.messages.PerSecond(), 1),
-                     WholePercent(alone.busy.PerSecond())});
-  }
-  return table;
+  std::string text =
+      Cat(results.cheap_model, " (", results.cheap_inputs, ") on ", results.device.name, " (",
+          results.device.sms, results.device.kind == "cuda" ? " SMs)" : " cores)");
+  if (!results.loaded.empty()) text += Cat(": ", results.pace.count, " messages a row");
+  if (!results.idle.latency.empty()) text += Cat(", at ", results.pace.rate, " a second");
+  if (results.p99_target) text += ", with a p99 target of " + *results.p99_target;
+  return text + '.';
 }
 
 std::vector<std::string> Caveats(const Results& results) {
+  constexpr double kClientAtItsLimit = 0.9;
   std::vector<std::string> notes;
   if (results.quick) notes.emplace_back("This was a quick run, so its tails are rough.");
   if (results.device.kind != "cuda") {
@@ -85,30 +52,60 @@ std::vector<std::string> Caveats(const Results& results) {
     notes.push_back(Cat("The rows of ", model, " are void: alone it keeps the device less than ",
                         WholePercent(kLeastBusy), " busy. Enlarge its message with --shape."));
   }
-  if (const Tally errors = results.UnloadedErrors(); errors.errors() > 0) {
-    notes.push_back(Cat("Unloaded: ", errors.errors(), " errors, such as ", errors.cause));
+  if (results.cheap_mixed && !results.floor.latency.empty()) {
+    notes.emplace_back(
+        "The floor carries the mixed messages, but launches the first one's shape for all.");
   }
+  if (results.saturated && results.saturated->client_busy > kClientAtItsLimit) {
+    notes.push_back(Cat("Saturated, a thread of the client was ",
+                        WholePercent(results.saturated->client_busy),
+                        " busy, so the client may be the limit."));
+  }
+  const auto note_errors = [&](const std::string& where, const Tally& tally) {
+    if (tally.errors() == 0) return;
+    notes.push_back(Cat(where, ": ", tally.errors(), " errors, such as ", tally.cause));
+  };
+  note_errors("Unloaded", results.UnloadedErrors());
   for (const LoadedPeriod& period : results.loaded) {
-    if (const Tally errors = period.Errors(); errors.errors() > 0) {
-      notes.push_back(Cat(period.heavy_model, " under ", period.isolation, ": ", errors.errors(),
-                          " errors, such as ", errors.cause));
+    const std::string where = Cat(period.heavy_model, " under ", period.mode.Name());
+    note_errors(where, period.Errors());
+    if (period.in_force.target_state == "unreachable") {
+      notes.push_back(where + ": the server says that no setting can meet its target.");
     }
   }
+  for (const RareRun& run : results.rare) note_errors("Rare, under " + run.mode.Name(), run.tally);
+  for (const ChangingRun& run : results.changing)
+    note_errors("Changing, under " + run.mode.Name(), run.tally);
+  for (const LoadedPeriod& period : results.quiet)
+    note_errors("Quiet, under " + period.mode.Name(), period.Errors());
   return notes;
 }
 
-}  // namespace
+std::string Markdown(const Report& report) {
+  std::string text = OneLine(report.heading) + '\n';
+  for (const Section& section : report.sections) {
+    if (!section.lead.empty()) text += Cat('\n', OneLine(section.lead), '\n');
+    text += '\n' + client::MarkdownTable(section.table, section.text_columns);
+  }
+  if (!report.notes.empty()) text += '\n';
+  for (const std::string& note : report.notes) text += Cat("- ", OneLine(note), '\n');
+  return text;
+}
 
 std::string MarkdownReport(const Results& results) {
-  const Percentiles idle = PercentilesOf(results.idle.latency);
-  std::string text =
-      Cat(Heading(results), '\n', client::MarkdownTable(LoadedTable(results, idle.p99), 2), '\n',
-          client::MarkdownTable(IdleTable(results, idle), 1), '\n',
-          client::MarkdownTable(AloneTable(results), 2));
-  const std::vector<std::string> notes = Caveats(results);
-  if (!notes.empty()) text += '\n';
-  for (const std::string& note : notes) text += Cat("- ", OneLine(note), '\n');
-  return text;
+  return Markdown({Heading(results), Sections(results), Caveats(results)});
+}
+
+absl::Status WriteReport(const std::string& flag, const std::optional<std::string>& file,
+                         const std::string& contents) {
+  if (!file || std::ofstream(*file) << contents << std::flush) return absl::OkStatus();
+  return SystemError(Cat(flag, ": cannot write ", Quote(*file)));
+}
+
+absl::Status CheckReplies(const Results& results) {
+  const Tally errors = results.Errors();
+  if (errors.wrong == 0) return absl::OkStatus();
+  return absl::DataLossError(Cat(errors.wrong, " replies were wrong, such as ", errors.cause));
 }
 
 }  // namespace laneway::bench

@@ -1,15 +1,49 @@
 // The benchmark's output.
 #pragma once
 
+#include <absl/status/status.h>
+
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "client/bench/results.h"
+#include "client/commands/format.h"
 
 namespace laneway::bench {
 
+// A table, and the sentence that introduces it, if any. All of it is plain text.
+struct Section {
+  std::string lead;
+  client::Table table;
+  std::size_t text_columns = 1;  // The rest hold figures.
+};
+
+struct Report {
+  std::string heading;
+  std::vector<Section> sections;
+  std::vector<std::string> notes;
+};
+
+std::string Heading(const Results& results);
+std::vector<Section> Sections(const Results& results);
+std::vector<std::string> Caveats(const Results& results);
+
+std::string Markdown(const Report& report);
 std::string MarkdownReport(const Results& results);
 
 // An infinite latency is null, and so is whatever was not measured.
 std::string JsonReport(const Results& results);
+
+// Does nothing if `flag` named no file.
+absl::Status WriteReport(const std::string& flag, const std::optional<std::string>& file,
+                         const std::string& contents);
+
+// Fails if any reply was wrong.
+absl::Status CheckReplies(const Results& results);
+
+std::string Fixed(double value, int decimals);  // "-" for NaN.
+std::string WholePercent(double fraction);
+const char* SmsHeading(const Results& results);
 
 }  // namespace laneway::bench

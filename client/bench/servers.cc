@@ -1,6 +1,7 @@
 #include "client/bench/servers.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "client/bench/interrupt.h"
 #include "client/commands/remote.h"
@@ -54,31 +55,70 @@ absl::StatusOr<BusyReading> ReadBusyAfterStep(const client::Client& server, cons
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Subcommand>> StartServer(const Options& options,
-                                                        const std::string& mode) {
-  return Subcommand::Start(
-      Cat("the server for ", mode),
-      WithSharedFlags({"serve", "--isolation", mode, "--metrics", kAnyLocalPort}, options));
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options,
+                                                      const std::string& name,
+                                                      std::vector<std::string> flags) {
+  flags.insert(flags.begin(), {"serve", "--metrics", kAnyLocalPort});
+  LANEWAY_ASSIGN_OR_RETURN(
+      auto process,
+      Subcommand::Start(Cat("the server for ", name), WithSharedFlags(std::move(flags), options)));
+  return std::make_unique<Server>(std::move(process));
 }
 
-absl::StatusOr<std::unique_ptr<Subcommand>> StartFloor(const Options& options) {
-  return Subcommand::Start("the floor",
-                           WithSharedFlags({"floor", "--model", options.cheap}, options));
+absl::StatusOr<std::unique_ptr<Server>> Server::StartFloor(const Options& options, Floor floor) {
+  std::vector<std::string> flags = {"floor", "--model", options.cheap};
+  if (floor == Floor::kBare) flags.emplace_back("--bare");
+  LANEWAY_ASSIGN_OR_RETURN(auto process,
+                           Subcommand::Start(floor == Floor::kBare ? "the bare echo" : "the floor",
+                                             WithSharedFlags(std::move(flags), options)));
+  return std::make_unique<Server>(std::move(process), /*has_status=*/false);
 }
 
-absl::StatusOr<std::string> AwaitAddress(Subcommand& server) {
+Server::~Server() { Stop().IgnoreError(); }
+
+absl::StatusOr<std::string> Server::AwaitAddress() {
   constexpr std::chrono::minutes kTimeToLoad{10};
-  LANEWAY_ASSIGN_OR_RETURN(const std::string rest, server.AwaitLine("listening on ", kTimeToLoad));
-  return rest.substr(0, rest.find_first_of(" ,;"));
+  if (address_.empty()) {
+    LANEWAY_ASSIGN_OR_RETURN(const std::string rest,
+                             process_->AwaitLine("listening on ", kTimeToLoad));
+    address_ = rest.substr(0, rest.find_first_of(" ,;"));
+  }
+  return address_;
+}
+
+absl::Status Server::Stop() {
+  const std::string address = std::exchange(address_, {});
+  if (!has_status_ || address.empty()) return process_->Stop();
+  const absl::StatusOr<client::ServerStatus> status = StatusOf(address);
+  if (!status.ok()) return process_->Stop();
+  return process_->StopOnce([&] {
+    return std::ranges::none_of(status->workers, [](const client::WorkerStatus& worker) {
+      return worker.pid <= 0 || kill(worker.pid, 0) == 0;
+    });
+  });
 }
 
 absl::StatusOr<client::ServerStatus> StatusOf(const std::string& target) {
   return FirstAnswer(client::Client(target).GetServerStatus(client::kFirstCallDeadline), target);
 }
 
-absl::StatusOr<int> SmsOfLane(const client::ServerStatus& server, const std::string& lane) {
-  LANEWAY_ASSIGN_OR_RETURN(const client::LaneStatus found, FindLane(server, lane));
-  return found.grid_limit > 0 ? std::min(found.sms, found.grid_limit) : found.sms;
+absl::StatusOr<InForce> InForceFor(const client::ServerStatus& server, const Workload& cheap,
+                                   const Workload& heavy) {
+  LANEWAY_ASSIGN_OR_RETURN(const client::LaneStatus lane, FindLane(server, heavy.lane));
+  LANEWAY_ASSIGN_OR_RETURN(const client::LaneStatus cheap_lane, FindLane(server, cheap.lane));
+  InForce found{.isolation = server.isolation,
+                .sms = lane.grid_limit > 0 ? std::min(lane.sms, lane.grid_limit) : lane.sms,
+                .target_state = cheap_lane.target_state};
+  const auto model = std::ranges::find(server.models, heavy.model, &client::ModelStatus::name);
+  if (model != server.models.end() && model->rows_independent && model->slice_rows > 0) {
+    found.slices = static_cast<int>(DivideUp(heavy.rows, model->slice_rows));
+  }
+  for (const client::SettingStatus& setting : server.settings) {
+    if (setting.lane != heavy.lane || setting.model != heavy.model) continue;
+    found = {setting.isolation, setting.sms,    std::max(setting.slices, 1),
+             setting.apart,     setting.reason, cheap_lane.target_state};
+  }
+  return found;
 }
 
 absl::StatusOr<BusyWindow> WatchLane(const std::string& target, const std::string& lane,

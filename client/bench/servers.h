@@ -3,28 +3,55 @@
 
 #include <absl/status/statusor.h>
 
+#include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
+#include "client/bench/mode.h"
 #include "client/bench/options.h"
 #include "client/bench/statistics.h"
 #include "client/bench/subcommand.h"
+#include "client/bench/workload.h"
 #include "laneway/client/server_status.h"
 
 namespace laneway::bench {
 
-// These return at once, so that several can start together.
-absl::StatusOr<std::unique_ptr<Subcommand>> StartServer(const Options& options,
-                                                        const std::string& mode);
-absl::StatusOr<std::unique_ptr<Subcommand>> StartFloor(const Options& options);
+// A child process that listens on a free port.
+class Server {
+ public:
+  enum class Floor : std::uint8_t { kLaunching, kBare };
 
-// HOST:PORT, once the server is ready.
-absl::StatusOr<std::string> AwaitAddress(Subcommand& server);
+  // These return at once, so that several can start together. `flags` are for `laneway serve`.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options,
+                                                       const std::string& name,
+                                                       std::vector<std::string> flags);
+  static absl::StatusOr<std::unique_ptr<Server>> StartFloor(const Options& options, Floor floor);
+
+  explicit Server(std::unique_ptr<Subcommand> process, bool has_status = true)
+      : process_(std::move(process)), has_status_(has_status) {}
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server();  // Stops it.
+
+  // HOST:PORT, once it is ready.
+  absl::StatusOr<std::string> AwaitAddress();
+
+  // Waits until its workers have left the device, but not for the seconds that its ports take to
+  // close. Fails if it had died.
+  absl::Status Stop();
+
+ private:
+  std::unique_ptr<Subcommand> process_;
+  bool has_status_;
+  std::string address_;
+};
 
 absl::StatusOr<client::ServerStatus> StatusOf(const std::string& target);
 
-// The SMs that a lane's kernels can occupy.
-absl::StatusOr<int> SmsOfLane(const client::ServerStatus& server, const std::string& lane);
+// How `server` says that it runs the heavy load.
+absl::StatusOr<InForce> InForceFor(const client::ServerStatus& server, const Workload& cheap,
+                                   const Workload& heavy);
 
 struct BusyWindow {
   Window window;

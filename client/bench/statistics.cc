@@ -14,6 +14,38 @@ Percentiles PercentilesOf(std::vector<double> samples) {
   return {at(500), at(990), at(999)};
 }
 
+double Median(std::vector<double> values) {
+  if (values.empty()) return std::numeric_limits<double>::quiet_NaN();
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+double Largest(const std::vector<double>& values) {
+  return values.empty() ? std::numeric_limits<double>::quiet_NaN() : std::ranges::max(values);
+}
+
+std::vector<double> DueWithin(const std::vector<TimePoint>& due, const std::vector<double>& latency,
+                              Window window) {
+  std::vector<double> within;
+  for (std::size_t i = 0; i < due.size(); ++i) {
+    if (due[i] >= window.begin && due[i] < window.end) within.push_back(latency[i]);
+  }
+  return within;
+}
+
+std::vector<double> InFlightDuring(const std::vector<TimePoint>& due,
+                                   const std::vector<double>& latency,
+                                   const std::vector<Window>& windows) {
+  std::vector<double> during;
+  for (std::size_t i = 0; i < due.size(); ++i) {
+    const auto overlaps = [&](const Window& window) {
+      return due[i] <= window.end && latency[i] >= ToMicros(window.begin - due[i]);
+    };
+    if (std::ranges::any_of(windows, overlaps)) during.push_back(latency[i]);
+  }
+  return during;
+}
+
 std::vector<Duration> PoissonArrivals(double rate, std::size_t count, std::mt19937_64& random) {
   std::exponential_distribution<double> gap(rate);
   std::vector<Duration> arrivals(count);

@@ -21,6 +21,10 @@ struct Percentiles {
 };
 Percentiles PercentilesOf(std::vector<double> samples);
 
+// The mean of the middle two, if their number is even. NaN if there are none.
+double Median(std::vector<double> values);
+double Largest(const std::vector<double>& values);
+
 // The times of `count` arrivals of a Poisson process, from its start.
 std::vector<Duration> PoissonArrivals(double rate, std::size_t count, std::mt19937_64& random);
 
@@ -28,6 +32,15 @@ struct Window {
   TimePoint begin;
   TimePoint end;
 };
+
+// The latencies, in microseconds, of the messages that were due within `window`.
+std::vector<double> DueWithin(const std::vector<TimePoint>& due, const std::vector<double>& latency,
+                              Window window);
+
+// The same, of those that were in flight at some instant of one of `windows`.
+std::vector<double> InFlightDuring(const std::vector<TimePoint>& due,
+                                   const std::vector<double>& latency,
+                                   const std::vector<Window>& windows);
 
 // An amount and the time that it took. Sums of these pool several segments.
 struct Rate {

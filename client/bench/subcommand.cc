@@ -55,6 +55,21 @@ Subcommand::Subcommand(std::string name, ChildProcess process, Fd socket, Fd log
 
 Subcommand::~Subcommand() { Stop().IgnoreError(); }
 
+bool Subcommand::Read(Duration wait) {
+  if (!WaitReadable(socket_.get(), Clock::now() + wait)) return true;
+  std::array<char, 65536> buffer{};
+  const ssize_t size = read(socket_.get(), buffer.data(), buffer.size());
+  if (size > 0) unread_.append(buffer.data(), static_cast<std::size_t>(size));
+  return size > 0;
+}
+
+absl::StatusOr<std::string> Subcommand::AwaitOutput() {
+  while (Read(kLongestSleep)) LANEWAY_RETURN_IF_ERROR(Interruption());
+  const absl::Status ending = process_.Reap(kTimeToStop);
+  if (!ending.ok()) return Failure(std::string(ending.message()));
+  return std::exchange(unread_, {});
+}
+
 absl::StatusOr<std::string> Subcommand::AwaitLine(std::string_view prefix, Duration patience) {
   for (const TimePoint deadline = Clock::now() + patience; Clock::now() < deadline;) {
     LANEWAY_RETURN_IF_ERROR(Interruption());
@@ -62,14 +77,9 @@ absl::StatusOr<std::string> Subcommand::AwaitLine(std::string_view prefix, Durat
       const std::string line = unread_.substr(0, end);
       unread_.erase(0, end + 1);
       if (line.starts_with(prefix)) return line.substr(prefix.size());
-    } else if (WaitReadable(socket_.get(), Clock::now() + kLongestSleep)) {
-      std::array<char, 65536> buffer{};
-      const ssize_t size = read(socket_.get(), buffer.data(), buffer.size());
-      if (size <= 0) {
-        const absl::Status ending = process_.Reap(kTimeToStop);
-        return Failure(ending.ok() ? "ended early" : std::string(ending.message()));
-      }
-      unread_.append(buffer.data(), static_cast<std::size_t>(size));
+    } else if (!Read(kLongestSleep)) {
+      const absl::Status ending = process_.Reap(kTimeToStop);
+      return Failure(ending.ok() ? "ended early" : std::string(ending.message()));
     }
   }
   return Failure(Cat("did not answer in ", ToSeconds(patience), " s"));
@@ -81,6 +91,16 @@ absl::Status Subcommand::Stop() {
   process_.Signal(SIGTERM);
   const absl::Status ending = process_.Reap(kTimeToStop);
   return ending.ok() ? ending : Failure(std::string(ending.message()));
+}
+
+absl::Status Subcommand::StopOnce(const std::function<bool()>& harmless) {
+  constexpr std::chrono::milliseconds kBetweenLooks{2};
+  process_.Signal(SIGTERM);
+  for (const TimePoint deadline = Clock::now() + kTimeToStop; !harmless();) {
+    if (!Read(kBetweenLooks) || Clock::now() > deadline) return Stop();
+  }
+  process_.Reap(Duration::zero()).IgnoreError();
+  return absl::OkStatus();
 }
 
 absl::Status Subcommand::Failure(std::string_view what) const {

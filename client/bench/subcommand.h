@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -34,12 +35,19 @@ class Subcommand {
   // The rest of the next line that begins with `prefix`. Lines before it are skipped.
   absl::StatusOr<std::string> AwaitLine(std::string_view prefix, Duration patience);
 
+  // All that it prints, once it has ended cleanly.
+  absl::StatusOr<std::string> AwaitOutput();
+
   void CloseInput() const;
 
   // Sends SIGTERM, waits for the end, and fails unless that was clean.
   absl::Status Stop();
+  // The same, but kills it as soon as `harmless` holds.
+  absl::Status StopOnce(const std::function<bool()>& harmless);
 
  private:
+  // Adds to `unread_` what comes within `wait`. False once the output has ended.
+  bool Read(Duration wait);
   [[nodiscard]] absl::Status Failure(std::string_view what) const;
 
   std::string name_;

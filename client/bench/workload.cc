@@ -9,6 +9,7 @@
 
 #include "client/bench/check.h"
 #include "client/bench/interrupt.h"
+#include "client/bench/shapes.h"
 #include "client/commands/remote.h"
 #include "client/commands/tensors.h"
 #include "client/library/codec.h"
@@ -23,7 +24,6 @@ using client::Dimensions;
 using client::TensorMetadata;
 
 constexpr std::size_t kCheapExamples = 32;
-constexpr std::size_t kHeavyExamples = 3;
 
 // Single precision differs only by the order of its sums; half precision by each kernel's rounding.
 constexpr double kSingleTolerance = 1e-4;
@@ -37,7 +37,16 @@ struct HeavyRows {
 constexpr std::array<HeavyRows, 3> kHeavyRows = {
     {{"dense", 4'096, 64}, {"nbody", 262'144, 4'096}, {"search", 4, 4}}};
 
+constexpr std::uint64_t kUploadBytes = 16U << 20U;
+
+bool IsUpload(const client::ModelStatus& model, Role role) {
+  return role == Role::kHeavy && model.handler == "echo";
+}
+
 Dimensions UsualShape(const ServedModel& model, const TensorMetadata& input, Role role) {
+  if (IsUpload(model.status, role)) {
+    return ShapeOfSize(input, kUploadBytes / model.metadata.inputs.size());
+  }
   Dimensions pattern = input.shape;
   for (const HeavyRows& rows : kHeavyRows) {
     if (role == Role::kHeavy && rows.model == model.status.name && !pattern.empty() &&
@@ -87,13 +96,17 @@ absl::StatusOr<ServedModel> FindModel(const std::string& target, const client::S
   return ServedModel{std::move(metadata), *status, server.device.kind == "cuda"};
 }
 
-std::string DescribeInputs(const client::Request& request) {
-  std::vector<TensorMetadata> inputs;
-  inputs.reserve(request.inputs.size());
-  for (const client::Tensor& input : request.inputs) {
-    inputs.push_back({input.name, input.type, input.shape});
-  }
-  return client::DescribeTensors(inputs);
+std::uint64_t PriorityFor(const client::ModelStatus& heavy, const client::ServerStatus& server,
+                          const std::string& cheap_model) {
+  const auto cheap = std::ranges::find(server.models, cheap_model, &client::ModelStatus::name);
+  const bool shared = cheap != server.models.end() && cheap->lane == heavy.lane;
+  if (!shared || server.lanes.empty() || server.lanes.back().name == heavy.lane) return 0;
+  return server.lanes.size();
+}
+
+std::int64_t RowsOf(const client::Request& request) {
+  if (request.inputs.empty() || request.inputs.front().shape.empty()) return 1;
+  return request.inputs.front().shape.front();
 }
 
 }  // namespace
@@ -114,12 +127,13 @@ absl::StatusOr<std::vector<client::Request>> MakeRequests(const ServedModel& mod
   for (const TensorMetadata& input : model.metadata.inputs) {
     const std::optional<std::string> file = SettingFor(input, files);
     const std::optional<std::string> typed = SettingFor(input, shapes);
-    LANEWAY_ASSIGN_OR_RETURN(const Dimensions shape, typed ? client::ParseDimensions(*typed)
-                                                           : UsualShape(model, input, role));
-    for (client::Request& request : requests) {
-      LANEWAY_ASSIGN_OR_RETURN(
-          request.inputs.emplace_back(),
-          file ? ReadNpyTensor(input, *file) : RandomTensor(input, shape, signs, random));
+    LANEWAY_ASSIGN_OR_RETURN(
+        const ShapeRanges ranges,
+        typed ? ParseShapeRanges(*typed) : ExactRanges(UsualShape(model, input, role)));
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      LANEWAY_ASSIGN_OR_RETURN(requests[i].inputs.emplace_back(),
+                               file ? ReadNpyTensor(input, *file)
+                                    : RandomTensor(input, DrawShape(ranges, i), signs, random));
     }
   }
   return requests;
@@ -144,13 +158,20 @@ absl::StatusOr<Workload> PrepareWorkload(const std::string& target,
                                          const std::string& model, Role role,
                                          const Options& options) {
   LANEWAY_ASSIGN_OR_RETURN(const ServedModel served, FindModel(target, server, model));
-  LANEWAY_ASSIGN_OR_RETURN(const auto requests, MakeRequests(served, role, options));
-  Workload workload{.model = model,
-                    .inputs = DescribeInputs(requests.front()),
-                    .tolerance = ToleranceFor(served, options),
-                    .compute_time = Duration::max()};
+  LANEWAY_ASSIGN_OR_RETURN(auto requests, MakeRequests(served, role, options));
+  Workload workload{
+      .model = model,
+      .inputs = DescribeInputs(requests),
+      .tolerance = ToleranceFor(served, options),
+      .compute_time = Duration::max(),
+      .priority = role == Role::kHeavy ? PriorityFor(served.status, server, options.cheap) : 0,
+      .sliceable = served.status.rows_independent,
+      .mixed = DescribeInputs(requests) != DescribeInputs({requests.data(), 1}),
+      .host_only = IsUpload(served.status, role)};
   client::CallQueue queue(client::Connect(target));
-  for (const client::Request& request : requests) {
+  for (client::Request& request : requests) {
+    request.priority = workload.priority;
+    workload.rows = std::max(workload.rows, RowsOf(request));
     Example& example = workload.examples.emplace_back();
     LANEWAY_ASSIGN_OR_RETURN(example.call, InferCall(request));
     LANEWAY_ASSIGN_OR_RETURN(example.answer, CallOnce(queue, example.call));
@@ -161,6 +182,13 @@ absl::StatusOr<Workload> PrepareWorkload(const std::string& target,
     workload.compute_time = std::min<Duration>(workload.compute_time, reply.compute_time);
   }
   return workload;
+}
+
+absl::StatusOr<double> CompareReply(std::string_view reply, const Example& example,
+                                    double tolerance) {
+  if (client::SameButForParameters(reply, example.answer)) return 0;
+  LANEWAY_ASSIGN_OR_RETURN(const client::Reply decoded, client::DecodeReply(reply));
+  return CompareOutputs(decoded.outputs, example.outputs, tolerance);
 }
 
 absl::StatusOr<std::string> CallOnce(client::CallQueue& queue, const client::RawCall& call) {

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "client/bench/options.h"
@@ -15,6 +16,8 @@
 namespace laneway::bench {
 
 enum class Role : std::uint8_t { kCheap, kHeavy };
+
+inline constexpr std::size_t kHeavyExamples = 3;
 
 // A model, as its server describes it.
 struct ServedModel {
@@ -42,9 +45,19 @@ struct Workload {
   double tolerance = 0;
   Duration compute_time{};  // Of one message alone.
   std::vector<Example> examples;
+  std::uint64_t priority = 0;  // The parameter that its requests carry; 0 for none.
+  std::int64_t rows = 1;       // Of its largest message.
+  bool sliceable = false;
+  bool mixed = false;      // Whether its messages differ in shape.
+  bool host_only = false;  // Whether it is a load on the host, and hardly on the device.
 };
 
-// Takes the answers of the unloaded server at `target` as right.
+// A reply's largest relative error, or else what is wrong with it.
+absl::StatusOr<double> CompareReply(std::string_view reply, const Example& example,
+                                    double tolerance);
+
+// Takes the answers of the unloaded server at `target` as right. A heavy model that shares the
+// cheap model's lane is sent to the last lane, by its priority.
 absl::StatusOr<Workload> PrepareWorkload(const std::string& target,
                                          const client::ServerStatus& server,
                                          const std::string& model, Role role,

@@ -63,37 +63,61 @@ void AddStatusCommand(CLI::App& app, Command& chosen) {
   });
 }
 
+// What `bench` and `tune` share.
+void AddMeasuringFlags(CLI::App& command, bench::Options& options) {
+  command.add_option("--config", options.config, "The servers' configuration")
+      ->check(CLI::ExistingFile);
+  command
+      .add_option("--cheap", options.cheap,
+                  "The model to time; by default score, or else the first lane's first")
+      ->type_name("MODEL")
+      ->each([&options](const std::string&) { options.cheap_typed = true; });
+  command.add_option("--heavy", options.heavy, "The loads; by default the later lanes' models")
+      ->type_name("MODEL")
+      ->delimiter(',')
+      ->each([&options](const std::string&) { options.heavy_typed = true; });
+  command.add_option("--device", options.device, "auto, cpu or cuda[:N]");
+  command
+      .add_option("--p99-target", options.p99_target,
+                  "The cheap lane's target, from receipt to reply: 1ms, or 1.5x of idle")
+      ->type_name("TARGET");
+  command.add_option("--json", options.json, "Also write the results here")->type_name("FILE");
+  command.add_flag("--quick", options.quick, "Measure briefly, for a rough result");
+  command.add_option("--rate", options.rate, "Cheap messages a second");
+  command.add_option("--count", options.count, "Cheap messages beside each load");
+  command.add_option("--warm-up", options.warm_up, "How long a load flows before it is measured")
+      ->type_name("TIME");
+  AddRepeatable(command, "--shape", options.shapes, "MODEL[.INPUT]=4096x512",
+                "The shape of a random input; 1x8..128 draws a size for each message");
+  AddRepeatable(command, "--input", options.inputs, "MODEL[.INPUT]=FILE.npy",
+                "An input to send in place of a random one");
+  AddRepeatable(command, "--tolerance", options.tolerances, "MODEL=0.01",
+                "The relative error beyond which a reply is wrong");
+}
+
 void AddBenchCommand(CLI::App& app, Command& chosen) {
   const auto options = std::make_shared<bench::Options>();
   CLI::App& bench = *app.add_subcommand(
       "bench", "Measure a cheap model's latency beside heavy ones, in each isolation mode");
-  auto* config = bench.add_option("--config", options->config, "The servers' configuration")
-                     ->check(CLI::ExistingFile);
-  bench.add_option("--cheap", options->cheap, "The model to time")
-      ->type_name("MODEL")
-      ->capture_default_str();
-  bench.add_option("--heavy", options->heavy, "The loads, one at a time")
-      ->type_name("MODEL")
+  AddMeasuringFlags(bench, *options);
+  bench
+      .add_option("--isolation", options->modes,
+                  "The settings to compare, such as fence+gate@88%/2")
+      ->type_name("MODE[@SHARE][/PARTS]")
       ->delimiter(',')
       ->capture_default_str();
-  auto* modes = bench.add_option("--isolation", options->modes, "The modes to compare")
-                    ->type_name("MODE")
-                    ->delimiter(',')
-                    ->capture_default_str();
-  auto* device = bench.add_option("--device", options->device, "auto, cpu or cuda[:N]");
+  bench
+      .add_option("--scenario", options->scenarios,
+                  "Any of steady, saturated, sparse, rare, changing and quiet")
+      ->type_name("NAME")
+      ->delimiter(',')
+      ->capture_default_str();
+  bench.add_option("--sparse-count", options->sparse_count,
+                   "Cheap messages in the sparse scenario");
+  bench.add_option("--rare-count", options->rare_count, "Heavy messages in the rare scenario");
   bench.add_option("--target", options->target, "Drive this running server, in its own mode")
       ->type_name("H:P")
-      ->excludes(config, modes, device);
-  bench.add_option("--json", options->json, "Also write the results here")->type_name("FILE");
-  bench.add_flag("--quick", options->quick, "Measure briefly, for a rough result");
-  bench.add_option("--rate", options->rate, "Cheap messages a second");
-  bench.add_option("--count", options->count, "Cheap messages beside each load");
-  AddRepeatable(bench, "--shape", options->shapes, "MODEL[.INPUT]=4096x512",
-                "The shape of a random input");
-  AddRepeatable(bench, "--input", options->inputs, "MODEL[.INPUT]=FILE.npy",
-                "An input to send in place of a random one");
-  AddRepeatable(bench, "--tolerance", options->tolerances, "MODEL=0.01",
-                "The relative error beyond which a reply is wrong");
+      ->excludes("--config", "--isolation", "--device", "--p99-target");
   bench.callback([options, &chosen] {
     chosen = [options] { return bench::RunBench(*options, std::cout, std::cerr); };
   });
@@ -104,7 +128,7 @@ void AddHeavyLoopCommand(CLI::App& app, Command& chosen) {
   CLI::App& loop = *app.add_subcommand(bench::kHeavyLoopCommand, "The benchmark's heavy client");
   loop.group("");
   loop.add_option("target", options->target)->required();
-  loop.add_option("tolerance", options->tolerance)->required();
+  loop.add_option("plan", options->plan)->required();
   loop.callback(
       [options, &chosen] { chosen = [options] { return bench::RunHeavyLoop(*options); }; });
 }

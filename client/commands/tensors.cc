@@ -4,6 +4,7 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 
 #include "client/commands/elements.h"
@@ -18,13 +19,17 @@ namespace {
 
 constexpr std::size_t kRandomWordLength = 8;
 
+std::string RandomBytes(std::size_t count, std::mt19937_64& random) {
+  std::vector<std::uint64_t> words((count / sizeof(std::uint64_t)) + 1);
+  std::ranges::generate(words, std::ref(random));
+  return {reinterpret_cast<const char*>(words.data()), count};
+}
+
 absl::Status AppendRandomElement(DataType type, Signs signs, std::mt19937_64& random,
                                  std::string& data) {
   if (IsFloatingPoint(type)) {
     const double lowest = signs == Signs::kPositive ? 1e-3 : -1;
     AppendFloat(type, std::uniform_real_distribution<double>(lowest, 1)(random), data);
-  } else if (type == DataType::kUint8) {
-    data += static_cast<char>(random());
   } else if (type == DataType::kBytes) {
     std::string word(kRandomWordLength, ' ');
     for (char& c : word) c = static_cast<char>(std::uniform_int_distribution<>('a', 'z')(random));
@@ -94,6 +99,10 @@ absl::StatusOr<Tensor> RandomTensor(const TensorMetadata& input, const Dimension
                                           " is more than the 2 GiB that gRPC carries"));
   }
   Tensor tensor{input.name, input.type, shape};
+  if (input.type == DataType::kUint8) {
+    tensor.data = RandomBytes(count, random);
+    return tensor;
+  }
   tensor.data.reserve(count * size);
   for (std::uint64_t i = 0; i < count; ++i) {
     LANEWAY_RETURN_IF_ERROR(AppendRandomElement(input.type, signs, random, tensor.data));

@@ -1,12 +1,11 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <numeric>
 #include <set>
 
-#include "client/bench/heavy_loop.h"
-#include "client/bench/report.h"
+#include "client/bench/rig.h"
+#include "client/library/codec.h"
 #include "tests/client/mock_server.h"
 #include "tests/support.h"
 
@@ -67,6 +66,16 @@ TEST(Statistics, ThroughputCountsAStall) {
   EXPECT_EQ(Throughput(completions, {AtMs(300), AtMs(900)}).PerSecond(), 0);
 }
 
+TEST(Statistics, FindsTheMessagesOfAWindow) {
+  const std::vector due = {AtMs(0), AtMs(8), AtMs(9), AtMs(15), AtMs(21), AtMs(22)};
+  const std::vector<double> latency = {kNever, 1999, 1001, 5, 6, 7};
+  EXPECT_THAT(InFlightDuring(due, latency, {{AtMs(10), AtMs(20)}, {AtMs(15), AtMs(21)}}),
+              ElementsAre(kNever, 1001, 5, 6));
+  EXPECT_THAT(DueWithin(due, latency, {AtMs(9), AtMs(21)}), ElementsAre(1001, 5));
+  EXPECT_EQ(Median({9, 1, 2}), 2);
+  EXPECT_EQ(Median({9, 1, 2, 4}), 3);
+}
+
 TEST(Check, ComparesFloatsByRelativeNorm) {
   EXPECT_EQ(Must(CompareOutputs(Floats({3, 4}), Floats({3, 4}), 0)), 0);
   EXPECT_DOUBLE_EQ(Must(CompareOutputs(Floats({3, 4.5}), Floats({3, 4}), 0.11)), 0.1);
@@ -91,10 +100,29 @@ TEST(Check, WantsIntegersAndShapesExact) {
   EXPECT_THAT(CompareOutputs({}, Floats({3}), 0.5), FailsWith(kWrongReply, "0 outputs"));
 }
 
+TEST(Check, LooksPastOnlyAReplysParameters) {
+  const auto reply = [](const std::string& data, int queue_us) {
+    inference::ModelInferResponse message;
+    (*message.mutable_parameters())["queue_us"].set_int64_param(queue_us);
+    message.add_raw_output_contents(data);
+    return message.SerializeAsString();
+  };
+  EXPECT_TRUE(client::SameButForParameters(reply("abc", 1), reply("abc", 1'000'000)));
+  EXPECT_FALSE(client::SameButForParameters(reply("abc", 1), reply("abd", 1)));
+  const std::string cut = reply("abc", 1).substr(0, 5);
+  EXPECT_FALSE(client::SameButForParameters(cut, cut));
+}
+
 TEST(Options, FindsMistakesBeforeAnythingStarts) {
   const test::ScratchDir scratch;
   EXPECT_THAT(CheckOptions({.modes = {"fense"}}), FailsWith(kBadFlag, "none, streams"));
   EXPECT_THAT(CheckOptions({.heavy = {"a", "a"}}), FailsWith(kBadFlag, "twice"));
+  EXPECT_THAT(CheckOptions({.modes = {"fence@88"}}), FailsWith(kBadFlag, "has no unit"));
+  EXPECT_THAT(CheckOptions({.modes = {"fence/2@88%"}}),
+              FailsWith(kBadFlag, "MODE[@SHARE][/PARTS]"));
+  EXPECT_THAT(CheckOptions({.scenarios = {"rear"}}), FailsWith(kBadFlag, "sparse, rare"));
+  EXPECT_THAT(CheckOptions({.p99_target = "0.5x"}), FailsWith(kBadFlag, "--p99-target"));
+  EXPECT_THAT(CheckOptions({.shapes = {"dense=9..8"}}), FailsWith(kBadFlag, "not a shape"));
   EXPECT_THAT(CheckOptions({.rate = 0}), FailsWith(kBadFlag, "--rate"));
   EXPECT_THAT(CheckOptions({.count = -1}), FailsWith(kBadFlag, "--count"));
   EXPECT_THAT(CheckOptions({.shapes = {"other=1x2"}}), FailsWith(kBadFlag, "score, dense"));
@@ -123,6 +151,61 @@ TEST(Options, PaceSuitsTheCheapModelUnlessGiven) {
   EXPECT_THAT(pace({}, "mlp"), testing::Pair(2000, 10'000));
   EXPECT_THAT(pace({}, "torch"), testing::Pair(190, 3000));
   EXPECT_THAT(pace({.quick = true, .rate = 5, .count = 80}, "mlp"), testing::Pair(5, 80));
+}
+
+TEST(Mode, BecomesFlagsForTheHeavyModelsAndTheirLanes) {
+  const std::vector<Mode> modes = Must(ParseModes({"Fence@88%/3", "priority/1", "auto"}));
+  const Workload cheap{.lane = "fast"};
+  const std::vector<Workload> heavy = {
+      {.model = "a", .lane = "bulk", .rows = 10, .sliceable = true},
+      {.model = "b", .lane = "bulk", .rows = 10}};
+  EXPECT_THAT(ServeFlags(modes[0], cheap, heavy, {}),
+              ElementsAre("--isolation", "fence", "--share=bulk=88%", "--slice=a=4"));
+  EXPECT_THAT(ServeFlags(modes[1], cheap, heavy, {}),
+              ElementsAre("--isolation", "priority", "--slice=a=0"));
+  EXPECT_THAT(ServeFlags(modes[2], cheap, heavy, "2x"),
+              ElementsAre("--isolation", "auto", "--p99-target=fast=2x"));
+}
+
+TEST(Mode, IsLabelledWithWhatReallyHappened) {
+  const Workload heavy{.model = "a", .lane = "bulk", .rows = 10};
+  client::ServerStatus server{
+      .isolation = "gate", .lanes = {{"bulk"}}, .models = {{.name = "a", .slice_rows = 4}}};
+  const auto label = [&](const Mode& mode) {
+    return Label(mode, Must(InForceFor(server, heavy, heavy)));
+  };
+  EXPECT_EQ(label({"gate", "", 3}), "gate/3 (whole)");
+  server.models[0].rows_independent = true;
+  EXPECT_EQ(label({"gate", "", 3}), "gate/3");
+  EXPECT_EQ(label({"gate"}), "gate (3 parts)");
+  server.settings = {{"bulk", "a", "fence+gate", 116, 2}, {"bulk", "b", "priority"}};
+  EXPECT_EQ(label({"auto"}), "auto (fence+gate/2)");
+}
+
+TEST(Workload, ARangeIsDrawnOnceForAllOfAMessagesInputs) {
+  const ServedModel model{.metadata = {.inputs = {{"ids", DataType::kInt64, {-1, -1}},
+                                                  {"mask", DataType::kInt64, {-1, -1}}}},
+                          .status = {.name = "score"}};
+  std::set<std::int64_t> lengths;
+  for (const auto& request :
+       Must(MakeRequests(model, Role::kCheap, {.shapes = {"score=1x8..128"}}))) {
+    EXPECT_THAT(request.inputs.at(0).shape,
+                ElementsAre(1, testing::AllOf(testing::Ge(8), testing::Le(128))));
+    EXPECT_EQ(request.inputs.at(0).shape, request.inputs.at(1).shape);
+    lengths.insert(request.inputs.at(0).shape.at(1));
+  }
+  EXPECT_GT(lengths.size(), 20);
+}
+
+TEST(Workload, AHeavyEchoIsSixteenMebibytesForTheLastLane) {
+  const test::MockServer server;
+  const client::ServerStatus status{.lanes = {{"fast"}, {"middle"}, {"bulk"}},
+                                    .models = {{"score", "mlp", "fast"}, {"echo", "echo", "fast"}}};
+  const Workload upload = Must(PrepareWorkload(server.target(), status, "echo", Role::kHeavy, {}));
+  EXPECT_TRUE(upload.host_only);
+  const inference::ModelInferRequest seen = server.LastCall().request;
+  EXPECT_EQ(seen.raw_input_contents(0).size(), 16 << 20);
+  EXPECT_EQ(seen.parameters().at("priority").uint64_param(), 3);
 }
 
 TEST(Workload, CheapRequestsAreSingleRowsThatDiffer) {
@@ -156,9 +239,10 @@ TEST(Workload, OnlyHalfPrecisionHasALooseTolerance) {
 }
 
 TEST(HeavyLoop, ItsReportSurvivesThePipe) {
-  const HeavyReport report{{AtMs(1), AtMs(5)}, {2, 1, 0.25, "a wrong reply: so"}};
+  const HeavyReport report{{{1, AtMs(1), AtMs(5), true}, {0, AtMs(2), AtMs(6), false}},
+                           {2, 1, 0.25, "a wrong reply: so"}};
   const HeavyReport parsed = Must(ParseHeavyReport(FormatHeavyReport(report)));
-  EXPECT_EQ(parsed.completions, report.completions);
+  EXPECT_EQ(parsed.messages, report.messages);
   EXPECT_THAT(parsed.tally, testing::FieldsAre(2, 1, 0.25, "a wrong reply: so"));
   EXPECT_EQ(Must(ParseHeavyReport(FormatHeavyReport({}))).tally.errors(), 0);
   EXPECT_FALSE(ParseHeavyReport("3 1").ok());
@@ -184,49 +268,6 @@ TEST(CheapDriver, CountsRefusedAndWrongRepliesHoweverItWaits) {
     EXPECT_EQ(samples.compute, std::vector<double>(47, 2500));
     EXPECT_THAT(samples.tally, testing::FieldsAre(3, 2, 0, HasSubstr("wrong")));
   }
-}
-
-Results TwoModes() {
-  Results results{.device = {.kind = "cuda", .name = "card"}, .cheap_model = "score"};
-  results.idle.latency = {100, 200};
-  results.floor.latency = {80, 100};
-  results.alone["dense"] = {.messages = {20, 1}, .busy = {0.99, 1}};
-  results.loaded = {
-      {"none", "none", "dense", 132, {.latency = {5, kNever}, .tally = {1}}, {{20, 1}}},
-      {"fence", "fence", "dense", 124, {.latency = {150, 250}}, {{18, 1}, {0, 2}}}};
-  return results;
-}
-
-std::string Squeezed(std::string text) {
-  std::erase(text, ' ');
-  return text;
-}
-
-TEST(Report, TableHasTheRatios) {
-  Results results = TwoModes();
-  const std::string text = Squeezed(MarkdownReport(results));
-  EXPECT_THAT(text, HasSubstr("|dense|none|5|inf|inf|100%|132|1|"));
-  EXPECT_THAT(text, HasSubstr("|dense|fence|150|250|1.25|90%|124|2(2wrong)|"));
-  EXPECT_THAT(text, HasSubstr("|Idle÷floor|1.25|2.00|"));
-  results.alone["dense"].busy = {0.89, 1};
-  EXPECT_THAT(Squeezed(MarkdownReport(results)), HasSubstr("|dense(void)|fence|"));
-}
-
-TEST(Report, JsonHasTheFixedFields) {
-  Results results = TwoModes();
-  const auto json = nlohmann::json::parse(JsonReport(results));
-  EXPECT_EQ(json.at("device"), "card");
-  EXPECT_EQ(json.at("floor_p50_us"), 80);
-  EXPECT_EQ(json.at("floor_p99_us"), 100);
-  EXPECT_TRUE(json.at("rows").at(0).at("p99_us").is_null());
-  const auto wanted = nlohmann::json::parse(R"({"isolation": "fence", "cheap": "score",
-      "heavy": "dense", "idle_p50_us": 100, "idle_p99_us": 200, "p50_us": 150, "p99_us": 250,
-      "heavy_kept": 0.9, "errors": 2, "wrong": 2, "void": false})");
-  for (const auto& field : wanted.items()) {
-    EXPECT_EQ(json.at("rows").at(1).at(field.key()), field.value()) << field.key();
-  }
-  results.floor = {};
-  EXPECT_TRUE(nlohmann::json::parse(JsonReport(results)).at("floor_p50_us").is_null());
 }
 
 }  // namespace

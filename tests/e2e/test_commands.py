@@ -1,6 +1,5 @@
 """The built-in models in each mode, through the commands that a new user types."""
 
-import json
 import re
 import shlex
 import subprocess
@@ -8,7 +7,6 @@ import subprocess
 import numpy as np
 import pytest
 from protocol import outputs, request
-from servers import laneway, write_config
 
 MODES = ["none", "streams", "priority", "clamp", "fence"]
 
@@ -51,20 +49,3 @@ def test_both_lanes_give_right_answers_together(serve, tmp_path, mode):
     pull = bodies[None, :, 3:] * d / ((d * d).sum(2, keepdims=True) + 1e-4) ** 1.5
     error = outputs(heavy.result())["accel"] - pull.sum(1)
     assert np.linalg.norm(error) < 1e-4 * np.linalg.norm(pull.sum(1))
-
-
-def test_bench_reports_a_checked_row_for_each_mode(tmp_path):
-    config = write_config(tmp_path, {"models": [{"name": "score"}, {"name": "nbody"}]})
-    flags = ["--heavy", "nbody", "--isolation", "streams,clamp", "--json", tmp_path / "out.json"]
-    result = laneway("bench", "--quick", "--config", config, *flags)
-    assert result.returncode == 0, result.stderr
-    report = json.loads((tmp_path / "out.json").read_text())
-    assert report["floor_p99_us"] >= report["floor_p50_us"] > 0
-    assert [(row["isolation"], row["cheap"], row["heavy"]) for row in report["rows"]] == [
-        ("streams", "score", "nbody"),
-        ("clamp", "score", "nbody"),
-    ]
-    for row in report["rows"]:
-        assert row["wrong"] == 0
-        assert row["idle_p50_us"] > 0
-        assert row["isolation"] in result.stdout
