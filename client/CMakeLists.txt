@@ -16,7 +16,7 @@ target_link_options(laneway_client PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(laneway_client PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
-file(GLOB command_sources CONFIGURE_DEPENDS commands/*.cc bench/*.cc bench/scenarios/*.cc)
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS commands/*.cc bench/*.cc tune/*.cc)
 add_library(laneway_commands STATIC ${command_sources})
 target_link_libraries(laneway_commands
   PUBLIC laneway_client_static

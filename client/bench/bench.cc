@@ -7,6 +7,7 @@
 
 #include "client/bench/interrupt.h"
 #include "client/bench/lineup.h"
+#include "client/bench/page/page.h"
 #include "client/bench/report.h"
 #include "client/bench/scenarios/scenarios.h"
 #include "core/status.h"
@@ -147,8 +148,12 @@ absl::Status RunBench(const Options& typed, std::ostream& out, std::ostream& pro
   const Results& results = benchmark.results();
   if (results.empty()) return status;
 
-  out << MarkdownReport(results) << std::flush;
-  LANEWAY_RETURN_IF_ERROR(WriteReport("--json", options.json, JsonReport(results)));
+  const Report report = ReportOf(results);
+  out << Markdown(report) << std::flush;
+  status.Update(WriteReport("--json", options.json, JsonReport(results)));
+  status.Update(
+      WriteReport("--html", options.html, HtmlReport("Laneway benchmark", report, results)));
+  status.Update(WriteReport("--svg", options.svg, SvgChart(results)));
   status.Update(CheckReplies(results));
   return status;
 }

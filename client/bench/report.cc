@@ -1,6 +1,7 @@
 #include "client/bench/report.h"
 
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 
 #include <cmath>
 #include <fstream>
@@ -9,16 +10,7 @@
 #include "core/text.h"
 
 namespace laneway::bench {
-
-std::string Fixed(double value, int decimals) {
-  return std::isnan(value) ? "-" : absl::StrFormat("%.*f", decimals, value);
-}
-
-std::string WholePercent(double fraction) { return Fixed(fraction * 100, 0) + "%"; }
-
-const char* SmsHeading(const Results& results) {
-  return results.device.kind == "cuda" ? "Bulk SMs" : "Bulk cores";
-}
+namespace {
 
 std::string Heading(const Results& results) {
   std::string text =
@@ -81,6 +73,18 @@ std::vector<std::string> Caveats(const Results& results) {
   return notes;
 }
 
+}  // namespace
+
+std::string Fixed(double value, int decimals) {
+  return std::isnan(value) ? "-" : absl::StrFormat("%.*f", decimals, value);
+}
+
+std::string WholePercent(double fraction) { return Fixed(fraction * 100, 0) + "%"; }
+
+const char* SmsHeading(const Results& results) {
+  return results.device.kind == "cuda" ? "Bulk SMs" : "Bulk cores";
+}
+
 std::string Markdown(const Report& report) {
   std::string text = OneLine(report.heading) + '\n';
   for (const Section& section : report.sections) {
@@ -89,11 +93,13 @@ std::string Markdown(const Report& report) {
   }
   if (!report.notes.empty()) text += '\n';
   for (const std::string& note : report.notes) text += Cat("- ", OneLine(note), '\n');
-  return text;
+  if (report.verdict.empty()) return text;
+  return Cat(text, '\n', OneLine(report.verdict), "\n\n```yaml\n", absl::StrJoin(report.yaml, "\n"),
+             "\n```\n");
 }
 
-std::string MarkdownReport(const Results& results) {
-  return Markdown({Heading(results), Sections(results), Caveats(results)});
+Report ReportOf(const Results& results) {
+  return {Heading(results), Sections(results), Caveats(results)};
 }
 
 absl::Status WriteReport(const std::string& flag, const std::optional<std::string>& file,

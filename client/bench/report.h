@@ -23,14 +23,15 @@ struct Report {
   std::string heading;
   std::vector<Section> sections;
   std::vector<std::string> notes;
+  std::string verdict;  // Only `tune` has one, and the lines of configuration that follow it.
+  std::vector<std::string> yaml;
 };
 
-std::string Heading(const Results& results);
+// The steady scenario's section is the first.
+Report ReportOf(const Results& results);
 std::vector<Section> Sections(const Results& results);
-std::vector<std::string> Caveats(const Results& results);
 
 std::string Markdown(const Report& report);
-std::string MarkdownReport(const Results& results);
 
 // An infinite latency is null, and so is whatever was not measured.
 std::string JsonReport(const Results& results);

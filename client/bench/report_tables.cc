@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "client/bench/repeats.h"
 #include "client/bench/report.h"
 #include "core/text.h"
 
@@ -19,32 +20,18 @@ std::string LoadCell(const Results& results, const std::string& model) {
   return results.alone.at(model).TooLight() ? model + " (void)" : model;
 }
 
-// The row of one period, or with several, the median of each figure and the sum of the errors.
-Row SteadyRow(const Results& results, const std::string& label,
-              const std::vector<const LoadedPeriod*>& periods) {
-  std::vector<double> p50;
-  std::vector<double> p99;
-  std::vector<double> p999;
-  std::vector<double> kept;
-  std::vector<double> sms;
+Row SteadyRow(const Results& results, const Repeats& repeats) {
+  const auto [latency, kept, sms] = MediansOf(results, repeats);
   Tally errors;
-  for (const LoadedPeriod* period : periods) {
-    const Percentiles latency = PercentilesOf(period->cheap.latency);
-    p50.push_back(latency.p50);
-    p99.push_back(latency.p99);
-    p999.push_back(latency.p999);
-    kept.push_back(results.HeavyKept(*period));
-    sms.push_back(period->in_force.sms);
-    errors += period->Errors();
-  }
-  return {LoadCell(results, periods.front()->heavy_model),
-          label,
-          Fixed(Median(p50), 0),
-          Fixed(Median(p99), 0),
-          Fixed(Median(p999), 0),
-          Fixed(Median(p99) / results.IdleP99(), 2),
-          WholePercent(Median(kept)),
-          Fixed(Median(sms), 0),
+  for (const LoadedPeriod* period : repeats) errors += period->Errors();
+  return {LoadCell(results, repeats.front()->heavy_model),
+          LabelOf(repeats),
+          Fixed(latency.p50, 0),
+          Fixed(latency.p99, 0),
+          Fixed(latency.p999, 0),
+          Fixed(latency.p99 / results.IdleP99(), 2),
+          WholePercent(kept),
+          Fixed(sms, 0),
           ErrorsCell(errors)};
 }
 
@@ -52,17 +39,9 @@ Section SteadySection(const Results& results) {
   client::Table table = {{"Heavy", "Isolation", "p50 µs", "p99 µs", "p99.9 µs", "p99 ÷ idle",
                           "Heavy kept", SmsHeading(results), "Errors"}};
   for (const auto& [model, alone] : results.alone) {
-    for (const LoadedPeriod& period : results.loaded) {
-      if (period.heavy_model != model) continue;
-      table.push_back(SteadyRow(results, Label(period.mode, period.in_force), {&period}));
-      std::vector<const LoadedPeriod*> repeats;
-      for (const LoadedPeriod& other : results.loaded) {
-        if (other.heavy_model == model && other.mode == period.mode) repeats.push_back(&other);
-      }
-      if (repeats.size() > 1 && repeats.back() == &period) {
-        table.push_back(
-            SteadyRow(results, Cat(period.mode.Name(), ", median of ", repeats.size()), repeats));
-      }
+    for (const Repeats& repeats : RepeatsBeside(results, model)) {
+      for (const LoadedPeriod* period : repeats) table.push_back(SteadyRow(results, {period}));
+      if (repeats.size() > 1) table.push_back(SteadyRow(results, repeats));
     }
   }
   return {"", table, 2};

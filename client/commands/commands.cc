@@ -9,6 +9,7 @@
 #include "client/bench/heavy_loop.h"
 #include "client/commands/send.h"
 #include "client/commands/status.h"
+#include "client/tune/tune.h"
 
 namespace laneway {
 namespace {
@@ -82,6 +83,11 @@ void AddMeasuringFlags(CLI::App& command, bench::Options& options) {
                   "The cheap lane's target, from receipt to reply: 1ms, or 1.5x of idle")
       ->type_name("TARGET");
   command.add_option("--json", options.json, "Also write the results here")->type_name("FILE");
+  command.add_option("--html", options.html, "Also write a page with charts here")
+      ->type_name("FILE")
+      ->default_str(options.html.value_or(""));
+  command.add_option("--svg", options.svg, "Also write the chart of p99 against throughput here")
+      ->type_name("FILE");
   command.add_flag("--quick", options.quick, "Measure briefly, for a rough result");
   command.add_option("--rate", options.rate, "Cheap messages a second");
   command.add_option("--count", options.count, "Cheap messages beside each load");
@@ -123,6 +129,17 @@ void AddBenchCommand(CLI::App& app, Command& chosen) {
   });
 }
 
+void AddTuneCommand(CLI::App& app, Command& chosen) {
+  const auto options = std::make_shared<bench::Options>();
+  options->html = "laneway-tune.html";
+  CLI::App& tune =
+      *app.add_subcommand("tune", "Find the setting that meets a latency target at the least cost");
+  AddMeasuringFlags(tune, *options);
+  tune.callback([options, &chosen] {
+    chosen = [options] { return tune::RunTune(*options, std::cout, std::cerr); };
+  });
+}
+
 void AddHeavyLoopCommand(CLI::App& app, Command& chosen) {
   const auto options = std::make_shared<bench::HeavyLoopOptions>();
   CLI::App& loop = *app.add_subcommand(bench::kHeavyLoopCommand, "The benchmark's heavy client");
@@ -139,6 +156,7 @@ void AddClientCommands(CLI::App& app, Command& chosen) {
   AddSendCommand(app, chosen);
   AddStatusCommand(app, chosen);
   AddBenchCommand(app, chosen);
+  AddTuneCommand(app, chosen);
   AddHeavyLoopCommand(app, chosen);
 }
 

@@ -1,5 +1,6 @@
 laneway_test(client_test
   SOURCES bench_test.cc commands_test.cc library_test.cc mock_server.cc report_test.cc
+          tune_test.cc
   LIBRARIES laneway_commands laneway_services nlohmann_json::nlohmann_json)
 
 add_test(NAME Package.ServesAnOutsideProgram

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "client/bench/page/page.h"
+#include "client/bench/page/spread.h"
 #include "tests/support.h"
 
 namespace laneway::bench {
@@ -25,7 +27,7 @@ Results TwoModes() {
 }
 
 std::string Squeezed(const Results& results) {
-  std::string text = MarkdownReport(results);
+  std::string text = Markdown(ReportOf(results));
   std::erase(text, ' ');
   return text;
 }
@@ -89,6 +91,29 @@ TEST(Report, EveryScenarioHasItsRatios) {
   EXPECT_EQ(json.at("/rare/0/kinds/0/median_over_solo"), 1.2);
   EXPECT_EQ(json.at("/changing/0/changes/0/later/p99_over_idle"), 1.1);
   EXPECT_NEAR(json.at("/quiet/0/heavy_kept").get<double>(), 0.985, 1e-9);
+}
+
+TEST(Page, NamesStayText) {
+  const std::string name = R"(<script>alert("a" & 'b')</script>)";
+  Results results = TwoModes();
+  results.device.name = results.cheap_model = results.cheap_inputs = name;
+  results.alone[name] = results.alone["dense"];
+  results.loaded.push_back({{name}, name, {name}, {.latency = {300}, .tally = {1, 0, 0, name}}});
+  Report report = ReportOf(results);
+  report.verdict = name;
+  report.yaml = {name};
+  for (const std::string& page : {HtmlReport("title", report, results), SvgChart(results)}) {
+    EXPECT_THAT(page, HasSubstr("&lt;script&gt;alert(&quot;a&quot; &amp; &#39;b&#39;)"));
+    for (const char* absent : {"<script", "\"a\"", "'b'", "nan", ",inf"}) {
+      EXPECT_THAT(page, testing::Not(HasSubstr(absent)));
+    }
+  }
+}
+
+TEST(Page, LabelsMoveApartNoFurtherThanTheyMust) {
+  using testing::ElementsAre;
+  EXPECT_THAT(Spread({20, 50, 52, 90}, 10, 0, 100), ElementsAre(20, 46, 56, 90));
+  EXPECT_THAT(Spread({0, 1, 85, 99, 100}, 10, 0, 100), ElementsAre(0, 10, 80, 90, 100));
 }
 
 }  // namespace

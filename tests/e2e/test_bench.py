@@ -1,7 +1,10 @@
 """`laneway bench` and `laneway tune`, with the servers and clients that they start."""
 
 import json
+import re
+from xml.etree import ElementTree
 
+import yaml
 from servers import laneway, write_config
 
 SMALL = {"name": "small", "handler": "mlp", "lane": "quick", "options": {"width": 64, "depth": 1}}
@@ -54,3 +57,33 @@ def test_bench_runs_the_other_scenarios(tmp_path):
     assert [(each["from"], each["to"]) for each in changes] == [(None, "nbody"), ("nbody", "echo")]
     assert [row["heavy"] for row in report["quiet"]] == ["nbody", "echo"]
     assert not report["quiet"][1]["void"]
+
+
+def merged(config, advice):
+    """The configuration with the advice's keys, and those of its lanes and models by name."""
+    result = {**config, **advice}
+    for key in advice.keys() & {"lanes", "models"}:
+        own = {each["name"]: each for each in config[key]}
+        result[key] = [{**own[each["name"]], **each} for each in advice[key]]
+    return result
+
+
+def test_tune_prints_lines_that_pass_check_even_when_no_setting_meets_the_target(tmp_path):
+    config = {"lanes": [{**LANES[0], "p99_target": "1ns"}, LANES[1]], "models": [SMALL, BIG]}
+    flags = ["--shape", "big=2x512", "--count", "10", "--svg", "chart.svg"]
+    result, report = measure("tune", tmp_path, config, *flags)
+    assert "step 1 of " in result.stderr
+    assert "No setting meets the target" in result.stdout
+    assert (report["tune"]["measured_by"], report["tune"]["meets"]) == ("server", False)
+    assert {"priority", "fence@94%", "gate", "gate/4"} <= {r["isolation"] for r in report["rows"]}
+    [chosen] = [row for row in report["rows"] if row["chosen"]]
+    assert chosen["server_p99_us"] == min(row["server_p99_us"] for row in report["rows"])
+
+    lines = re.search("```yaml\n(.*)```", result.stdout, re.DOTALL)[1]
+    assert lines in (tmp_path / "laneway-tune.html").read_text()
+    assert "gate/4" in "".join(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
+    checked = laneway("check", write_config(tmp_path, merged(config, yaml.safe_load(lines))))
+    assert checked.returncode == 0, checked.stderr
+    filled = yaml.safe_load(checked.stdout)
+    assert filled["isolation"] == chosen["isolation_in_force"]
+    assert filled["models"][1]["slice_rows"] == (1 if chosen["slices"] == 2 else 0)

@@ -1,0 +1,37 @@
+// What `tune` tells its user.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/bench/latency_target.h"
+#include "client/bench/report.h"
+#include "client/tune/sweep.h"
+
+namespace laneway::tune {
+
+// A `p99_target` is held to the server's own times, from receipt to reply. Without one, the goal is
+// held to the client's, which include gRPC.
+struct Goal {
+  std::string typed = "1.3x";
+  bench::Target target{.amount = 1.3, .times_idle = true};
+  bool in_server = false;
+};
+
+struct Tuning {
+  Goal goal;
+  Sweep sweep;  // Its trials are the results' loaded periods, in the same order.
+  Choice choice;
+  std::vector<std::string> yaml;
+};
+
+// The configuration's lines for `choice`. A list has every name, so that it can stand alone.
+std::vector<std::string> YamlLines(const Choice& choice, const std::vector<bench::Workload>& heavy,
+                                   const client::ServerStatus& server);
+
+bench::Report TuneReport(const Tuning& tuning, const bench::Results& results);
+
+// The benchmark's fields, and those of the tuning.
+std::string TuneJson(const Tuning& tuning, const bench::Results& results);
+
+}  // namespace laneway::tune

@@ -1,0 +1,166 @@
+#include "client/tune/tune.h"
+
+#include <algorithm>
+
+#include "client/bench/interrupt.h"
+#include "client/bench/lineup.h"
+#include "client/bench/page/page.h"
+#include "client/bench/scenarios/scenarios.h"
+#include "client/tune/advice.h"
+#include "core/status.h"
+#include "core/text.h"
+
+namespace laneway::tune {
+namespace {
+
+// From receipt to reply, since the server started.
+absl::StatusOr<double> ServerP99(const std::string& address, const std::string& model) {
+  LANEWAY_ASSIGN_OR_RETURN(const client::ServerStatus server, bench::StatusOf(address));
+  const auto found = std::ranges::find(server.models, model, &client::ModelStatus::name);
+  if (found != server.models.end()) return found->latency.p99_us;
+  return absl::NotFoundError(Cat("the server's status has no model ", Quote(model)));
+}
+
+class Tuner {
+ public:
+  Tuner(const bench::Options& options, std::ostream& progress) : rig_(options, progress) {}
+
+  absl::StatusOr<Tuning> Run();
+  [[nodiscard]] const bench::Results& results() { return rig_.results(); }
+
+ private:
+  absl::Status Start();
+  absl::Status MeasureUnloaded();
+  absl::Status Try(const Mode& mode, const std::vector<std::size_t>& loads);
+  absl::Status TryRemaining();
+  void Rescore();
+
+  bench::Rig rig_;
+  Goal goal_;
+  Sweep sweep_;
+  std::vector<Mode> begun_;  // The server-wide settings.
+};
+
+absl::Status Tuner::Start() {
+  LANEWAY_RETURN_IF_ERROR(rig_.Start());
+  const client::ServerStatus& server = rig_.baseline_status();
+  sweep_.sms = server.device.sms;
+  for (const bench::Workload& load : rig_.heavy().loads()) {
+    if (load.lane == rig_.cheap().lane) {
+      return absl::InvalidArgumentError(Cat(
+          "the messages of ", Quote(load.model), " and ", Quote(rig_.cheap().model),
+          " all go to lane ", Quote(load.lane), ", and no setting isolates a lane from itself"));
+    }
+    sweep_.loads.push_back({load.rows, load.sliceable});
+  }
+  const auto lane = std::ranges::find(server.lanes, rig_.cheap().lane, &client::LaneStatus::name);
+  const std::string typed =
+      rig_.options().p99_target.value_or(lane == server.lanes.end() ? "" : lane->p99_target);
+  if (typed.empty()) return absl::OkStatus();
+  LANEWAY_ASSIGN_OR_RETURN(const bench::Target target, bench::ParseTarget(typed));
+  goal_ = {.typed = typed, .target = target, .in_server = true};
+  return absl::OkStatus();
+}
+
+// Throughput is kept relative to the loads alone, which each unloaded round measures anew.
+void Tuner::Rescore() {
+  for (std::size_t i = 0; i < sweep_.trials.size(); ++i) {
+    sweep_.trials[i].kept = results().HeavyKept(results().loaded[i]);
+  }
+}
+
+absl::Status Tuner::MeasureUnloaded() {
+  const auto driver = rig_.NewCheapDriver(rig_.baseline());
+  LANEWAY_RETURN_IF_ERROR(bench::MeasureUnloaded(rig_, "idle", *driver, (rig_.pace().count + 1) / 2,
+                                                 rig_.results().idle));
+  LANEWAY_RETURN_IF_ERROR(bench::MeasureAlone(rig_));
+  LANEWAY_ASSIGN_OR_RETURN(
+      const double idle_p99,
+      goal_.in_server ? ServerP99(rig_.baseline(), rig_.cheap().model) : results().IdleP99());
+  sweep_.limit = goal_.target.Micros(idle_p99);
+  Rescore();
+  return absl::OkStatus();
+}
+
+absl::Status Tuner::Try(const Mode& mode, const std::vector<std::size_t>& loads) {
+  return rig_.OnServer(mode, [&](const std::string& address) -> absl::Status {
+    for (const std::size_t load : loads) {
+      LANEWAY_RETURN_IF_ERROR(bench::MeasureBeside(rig_, mode, address, load));
+      bench::LoadedPeriod& period = rig_.results().loaded.back();
+      if (mode.parts == 1) period.mode.parts.reset();  // Whole messages go without saying.
+      Trial& trial =
+          sweep_.trials.emplace_back(Trial{mode, load, bench::kNever, results().HeavyKept(period)});
+      if (period.Errors().errors() > 0) continue;
+      LANEWAY_ASSIGN_OR_RETURN(trial.p99, goal_.in_server
+                                              ? ServerP99(address, rig_.cheap().model)
+                                              : bench::PercentilesOf(period.cheap.latency).p99);
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Tuner::TryRemaining() {
+  for (std::vector<Step> steps; !(steps = sweep_.Remaining()).empty();) {
+    const Step& step = steps.front();
+    const Mode setting{step.mode.isolation, step.mode.share};
+    if (std::ranges::count(begun_, setting) == 0) {
+      begun_.push_back(setting);
+      const auto whole =
+          std::ranges::count_if(steps, [](const Step& each) { return each.mode.parts == 1; });
+      rig_.Say(Cat("step ", begun_.size(), " of ", std::ssize(begun_) + whole - 1, ": ",
+                   setting.Name()));
+    }
+    // A server's own p99 is over its whole life, so then each load needs a server to itself.
+    const absl::Status status =
+        Try(step.mode, goal_.in_server ? std::vector{step.loads.front()} : step.loads);
+    if (!status.ok()) {
+      LANEWAY_RETURN_IF_ERROR(bench::Interruption());
+      rig_.Say(std::string(status.message()));
+      sweep_.failed.push_back(step.mode);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tuning> Tuner::Run() {
+  LANEWAY_RETURN_IF_ERROR(Start());
+  LANEWAY_RETURN_IF_ERROR(MeasureUnloaded());
+  LANEWAY_RETURN_IF_ERROR(TryRemaining());
+  LANEWAY_RETURN_IF_ERROR(MeasureUnloaded());
+  // The limit may have moved, and so brought back a setting that was ruled out.
+  LANEWAY_RETURN_IF_ERROR(TryRemaining());
+  LANEWAY_RETURN_IF_ERROR(rig_.Stop());
+  const std::optional<Choice> choice = sweep_.Choose();
+  if (!choice) return absl::UnavailableError("no setting could be measured, for the reasons above");
+  return Tuning{goal_, sweep_, *choice,
+                YamlLines(*choice, rig_.heavy().loads(), rig_.baseline_status())};
+}
+
+}  // namespace
+
+absl::Status RunTune(const bench::Options& typed, std::ostream& out, std::ostream& progress) {
+  bench::Options own = typed;
+  // No setting of the device does anything about an upload.
+  if (!own.heavy_typed) std::erase(own.heavy, "echo");
+  LANEWAY_ASSIGN_OR_RETURN(const bench::Options options, bench::WithOwnModels(std::move(own)));
+  LANEWAY_RETURN_IF_ERROR(CheckOptions(options));
+  bench::CatchInterruptions();
+  Tuner tuner(options, progress);
+  LANEWAY_ASSIGN_OR_RETURN(const Tuning tuning, tuner.Run());
+
+  const bench::Results& results = tuner.results();
+  const bench::Report report = TuneReport(tuning, results);
+  // The charts are of the client's times, which a target in the server does not bound.
+  const auto line = tuning.goal.in_server ? std::nullopt : std::optional(tuning.goal.target.amount);
+  out << Markdown(report) << std::flush;
+  absl::Status status = bench::WriteReport("--json", options.json, TuneJson(tuning, results));
+  status.Update(bench::WriteReport("--html", options.html,
+                                   HtmlReport("Laneway tuning", report, results, line)));
+  status.Update(bench::WriteReport("--svg", options.svg, SvgChart(results, line)));
+  if (status.ok() && options.html)
+    progress << "the charts are in " << OneLine(*options.html) << '\n';
+  status.Update(CheckReplies(results));
+  return status;
+}
+
+}  // namespace laneway::tune
