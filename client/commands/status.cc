@@ -31,7 +31,7 @@ const char* SmsHeading(const ServerStatus& status) {
 }
 
 std::string BusyCell(const LaneStatus& lane) {
-  const std::string busy = absl::StrFormat("%.1f s", lane.busy_seconds);
+  std::string busy = absl::StrFormat("%.1f s", lane.busy_seconds);
   if (lane.paused_seconds <= 0) return busy;
   return busy + absl::StrFormat(" (%.1f s paused)", lane.paused_seconds);
 }
