@@ -6,5 +6,5 @@ target_include_directories(laneway_core PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURC
 target_compile_definitions(laneway_core PUBLIC LANEWAY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(laneway_core
   PUBLIC laneway_types absl::statusor absl::strings absl::str_format absl::inlined_vector absl::time
-         Threads::Threads
+         absl::cord Threads::Threads
   PRIVATE nlohmann_json::nlohmann_json)

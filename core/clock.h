@@ -14,6 +14,13 @@ constexpr double ToMicros(Duration d) {
   return std::chrono::duration<double, std::micro>(d).count();
 }
 
+constexpr Duration FromSeconds(double seconds) {
+  return std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
+}
+constexpr Duration Scaled(Duration d, double factor) {
+  return std::chrono::duration_cast<Duration>(d * factor);
+}
+
 // One turn of a polling loop: lets the core's other hardware thread run.
 inline void CpuRelax() {
 #if defined(__x86_64__)

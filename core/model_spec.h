@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,9 @@ struct ModelSpec {
   std::vector<TensorSpec> outputs;
   // The most rows that waiting messages are joined into. A larger message runs alone.
   std::int64_t max_batch = 1;
+  // A message of more rows runs in parts of at most this many. 0 keeps messages whole; unset,
+  // `auto` chooses.
+  std::optional<std::int64_t> slice_rows;
 };
 
 }  // namespace laneway

@@ -68,10 +68,14 @@ absl::Status CheckTensorData(DataType type, ShapeView shape, std::string_view da
     return absl::InvalidArgumentError(Cat("BYTES ", FormatShape(shape), " needs ", expected,
                                           " elements, but the data has ", found));
   }
+  return CheckTensorSize(type, shape, data.size());
+}
+
+absl::Status CheckTensorSize(DataType type, ShapeView shape, std::uint64_t bytes) {
   LANEWAY_ASSIGN_OR_RETURN(const std::uint64_t expected, ByteSize(type, shape));
-  if (data.size() == expected) return absl::OkStatus();
+  if (bytes == expected) return absl::OkStatus();
   return absl::InvalidArgumentError(Cat(DataTypeName(type), " ", FormatShape(shape), " needs ",
-                                        expected, " bytes, but the data has ", data.size()));
+                                        expected, " bytes, but the data has ", bytes));
 }
 
 bool ShapeMatches(ShapeView declared, ShapeView actual) {

@@ -36,6 +36,8 @@ absl::StatusOr<std::uint64_t> ByteSize(DataType type, ShapeView shape);  // 0 fo
 
 // Checks that `data` is exactly one packed tensor of this type and shape.
 absl::Status CheckTensorData(DataType type, ShapeView shape, std::string_view data);
+// The same, for any type but BYTES.
+absl::Status CheckTensorSize(DataType type, ShapeView shape, std::uint64_t bytes);
 
 bool ShapeMatches(ShapeView declared, ShapeView actual);
 

@@ -159,6 +159,12 @@ std::string FormatDuration(Duration duration) {
              unit.name);
 }
 
+std::string RoughDuration(Duration duration) {
+  Duration step(1);
+  while (duration / step >= 200) step *= 10;
+  return FormatDuration((duration + (step / 2)) / step * step);
+}
+
 std::string FormatBytes(std::uint64_t bytes) {
   if (bytes == 0) return "0B";
   const Unit& unit =

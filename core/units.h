@@ -23,4 +23,7 @@ std::string FormatDuration(Duration duration);
 std::string FormatBytes(std::uint64_t bytes);
 std::string FormatShare(const Share& share);
 
+// To two or three figures, for a measured time.
+std::string RoughDuration(Duration duration);
+
 }  // namespace laneway

@@ -1,26 +1,43 @@
 #include "core/channel/batch.h"
 
 #include <cstring>
+#include <functional>
 
 #include "core/text.h"
 
 namespace laneway {
+namespace {
 
-void WriteBatch(const Slot& slot, std::size_t model, std::span<const Tensors* const> messages) {
+template <typename List>
+List CutRows(List part, std::int64_t first, std::int64_t count, auto cut) {
+  for (auto& tensor : part) {
+    const auto rows = static_cast<std::size_t>(tensor.shape[0]);
+    const std::size_t row_bytes = rows == 0 ? 0 : tensor.data.size() / rows;
+    tensor.data = cut(tensor.data, static_cast<std::size_t>(first) * row_bytes,
+                      static_cast<std::size_t>(count) * row_bytes);
+    tensor.shape[0] = count;
+  }
+  return part;
+}
+
+}  // namespace
+
+void WriteBatch(const Slot& slot, std::size_t model, std::span<const Inputs* const> messages) {
   slot.order.model = static_cast<std::uint32_t>(model);
   slot.order.messages = static_cast<std::uint32_t>(messages.size());
-  const Tensors& first = *messages.front();
+  const Inputs& first = *messages.front();
   std::uint64_t end = 0;
   for (std::size_t i = 0; i < first.size(); ++i) {
     TensorPlace& place = slot.order.inputs.at(i);
     place.SetShape(first[i].shape);
     place.offset = end = AlignUp(end);
-    for (const Tensors* message : messages) {
-      const TensorData& input = (*message)[i];
-      if (!input.data.empty()) std::memcpy(&slot.inputs[end], input.data.data(), input.data.size());
-      end += input.data.size();
+    for (const Inputs* message : messages) {
+      for (const absl::string_view piece : (*message)[i].data.Chunks()) {
+        std::memcpy(&slot.inputs[end], piece.data(), piece.size());
+        end += piece.size();
+      }
     }
-    for (const Tensors* message : messages.subspan(1)) place.dims[0] += (*message)[i].shape[0];
+    for (const Inputs* message : messages.subspan(1)) place.dims[0] += (*message)[i].shape[0];
     place.bytes = end - place.offset;
   }
 }
@@ -59,20 +76,17 @@ absl::StatusOr<Tensors> ReadOutputs(const Slot& slot, std::span<const TensorSpec
 }
 
 Tensors SliceRows(const Tensors& batch, std::int64_t first, std::int64_t count) {
-  Tensors part = batch;
-  for (TensorData& tensor : part) {
-    const auto rows = static_cast<std::size_t>(tensor.shape[0]);
-    const std::size_t row_bytes = rows == 0 ? 0 : tensor.data.size() / rows;
-    tensor.data = tensor.data.substr(static_cast<std::size_t>(first) * row_bytes,
-                                     static_cast<std::size_t>(count) * row_bytes);
-    tensor.shape[0] = count;
-  }
-  return part;
+  return CutRows(batch, first, count,
+                 [](std::string_view data, auto at, auto size) { return data.substr(at, size); });
 }
 
-std::uint64_t TotalBytes(const Tensors& tensors) {
+Inputs SliceRows(const Inputs& batch, std::int64_t first, std::int64_t count) {
+  return CutRows(batch, first, count, std::mem_fn(&absl::Cord::Subcord));
+}
+
+std::uint64_t TotalBytes(const Inputs& inputs) {
   std::uint64_t bytes = 0;
-  for (const TensorData& tensor : tensors) bytes += tensor.data.size();
+  for (const InputData& input : inputs) bytes += input.data.size();
   return bytes;
 }
 

@@ -3,6 +3,7 @@
 
 #include <absl/container/inlined_vector.h>
 #include <absl/status/statusor.h>
+#include <absl/strings/cord.h>
 
 #include <span>
 #include <string_view>
@@ -18,19 +19,27 @@ struct TensorData {
   std::string_view data;
 };
 
-// One message's inputs or outputs, in the order declared.
+// A client's bytes, in the pieces that they arrived in, and their shape.
+struct InputData {
+  Shape shape;
+  absl::Cord data;
+};
+
+// One message's outputs, and its inputs, in the order declared.
 using Tensors = absl::InlinedVector<TensorData, 2>;
+using Inputs = absl::InlinedVector<InputData, 2>;
 
 // Joins the messages' rows. They must be valid for the model, fit the slot together, and differ in
 // no dimension but the first.
-void WriteBatch(const Slot& slot, std::size_t model, std::span<const Tensors* const> messages);
+void WriteBatch(const Slot& slot, std::size_t model, std::span<const Inputs* const> messages);
 
 // The worker's error, or views of its outputs, checked against `declared` and the slot's bounds.
 absl::StatusOr<Tensors> ReadOutputs(const Slot& slot, std::span<const TensorSpec> declared);
 
 // Some rows of each tensor, all of which must have them.
 Tensors SliceRows(const Tensors& batch, std::int64_t first, std::int64_t count);
+Inputs SliceRows(const Inputs& batch, std::int64_t first, std::int64_t count);
 
-std::uint64_t TotalBytes(const Tensors& tensors);
+std::uint64_t TotalBytes(const Inputs& inputs);
 
 }  // namespace laneway

@@ -9,7 +9,7 @@
 namespace laneway {
 namespace {
 
-// The memory holds the header, every lane's mailbox, and then every lane's areas.
+// The memory holds the header, every lane's mailbox, and then every lane's claims and areas.
 
 constexpr std::uint64_t kLargestPage = std::uint64_t{64} << 10U;
 constexpr std::uint64_t kAreasPerLane = std::uint64_t{2} * kSlotsPerLane;
@@ -22,8 +22,12 @@ std::uint64_t AreaBytes(std::uint64_t slot_bytes) {
   return AlignUp(slot_bytes + (kMaxTensors * kTensorAlignment), kLargestPage);
 }
 
+std::uint64_t LaneBytes(std::uint64_t slot_bytes) {
+  return kLargestPage + (kAreasPerLane * AreaBytes(slot_bytes));
+}
+
 std::uint64_t ChannelBytes(std::size_t lanes, std::uint64_t slot_bytes) {
-  return MailboxBytes(lanes) + (lanes * kAreasPerLane * AreaBytes(slot_bytes));
+  return MailboxBytes(lanes) + (lanes * LaneBytes(slot_bytes));
 }
 
 }  // namespace
@@ -55,22 +59,30 @@ LaneMailbox& Channel::mailbox(std::size_t lane) const {
   return reinterpret_cast<LaneMailbox*>(memory_.bytes().data() + sizeof(ChannelHeader))[lane];
 }
 
+std::atomic<std::uint32_t>& Channel::claims(std::size_t lane) const {
+  return *reinterpret_cast<std::atomic<std::uint32_t>*>(areas(lane).data());
+}
+
 std::span<std::byte> Channel::areas(std::size_t lane) const {
-  const std::uint64_t bytes = kAreasPerLane * AreaBytes(slot_bytes_);
+  const std::uint64_t bytes = LaneBytes(slot_bytes_);
   return memory_.bytes().subspan(MailboxBytes(lanes_) + (lane * bytes), bytes);
 }
 
 Slot Channel::slot(std::size_t lane, std::uint32_t index) const {
   const std::uint64_t bytes = AreaBytes(slot_bytes_);
-  const std::span<std::byte> pair = areas(lane).subspan(2 * bytes * index, 2 * bytes);
+  const std::span<std::byte> pair =
+      areas(lane).subspan(kLargestPage + (2 * bytes * index), 2 * bytes);
   return {mailbox(lane).orders.at(index), mailbox(lane).results.at(index), pair.first(bytes),
           pair.last(bytes)};
 }
 
 void Channel::ShedPages() const {
-  const std::uint64_t bytes = AreaBytes(slot_bytes_);
-  for (std::uint64_t at = MailboxBytes(lanes_); at < memory_.bytes().size(); at += bytes) {
-    madvise(&memory_.bytes()[at] + kLargestPage, bytes - kLargestPage, MADV_DONTNEED);
+  for (std::size_t lane = 0; lane < lanes_; ++lane) {
+    for (std::uint32_t index = 0; index < kSlotsPerLane; ++index) {
+      for (const auto area : {slot(lane, index).inputs, slot(lane, index).outputs}) {
+        madvise(area.data() + kLargestPage, area.size() - kLargestPage, MADV_DONTNEED);
+      }
+    }
   }
 }
 

@@ -42,17 +42,37 @@ struct TensorPlace {
   std::array<std::int64_t, kMaxRank> dims;
 };
 
+// Where on the device a lane runs. Every mode has the usual placement. `auto` prepares the other
+// for a lane with no gpu_share: the first lane's is apart from all later lanes, and a later lane's
+// is the whole device.
+enum class Placement : std::uint8_t { kUsual, kOther };
+
+struct BatchSetting {
+  Placement placement = Placement::kUsual;
+  float least_open = 1;  // The share of its time that gates leave the batch. At 1 it never pauses.
+};
+
+struct DeviceTimes {
+  Duration compute{};
+  Duration paused{};           // The part of that spent at gates.
+  Duration longest_stretch{};  // Without a gate; 0 in a mode that has none.
+  Duration moving{};           // The part in which kernels moved its tensors from and to the host.
+};
+
 // Inputs lie in the order declared, each at the next aligned offset.
 struct alignas(64) BatchOrder {
   std::uint32_t model;
   std::uint32_t messages;
+  BatchSetting setting;
   std::array<TensorPlace, kMaxTensors> inputs;
 };
 
 struct alignas(64) BatchResult {
   absl::StatusCode code;
   TimePoint started;  // When the device was free to begin it.
-  Duration compute;
+  TimePoint finished;
+  DeviceTimes times;
+  Duration graph_alone;  // What its graph took on an idle device; 0 if it ran eagerly.
   std::array<TensorPlace, kMaxTensors> outputs;
   std::array<char, 1024> error;
 };
@@ -112,7 +132,9 @@ class Channel {
   [[nodiscard]] ChannelHeader& header() const;
   [[nodiscard]] LaneMailbox& mailbox(std::size_t lane) const;
   [[nodiscard]] Slot slot(std::size_t lane, std::uint32_t index) const;
-  // The input and output areas of all of a lane's slots, page-aligned, for pinning.
+  // How many more urgent lanes have work. The front end counts, and this lane's gate reads it.
+  [[nodiscard]] std::atomic<std::uint32_t>& claims(std::size_t lane) const;
+  // All of a lane that the device reads or writes: claims and tensors. Page-aligned, for pinning.
   [[nodiscard]] std::span<std::byte> areas(std::size_t lane) const;
 
   // Takes all but the start of each area out of this process's resident set. Contents stay, and

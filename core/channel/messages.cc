@@ -10,14 +10,16 @@
 #include "core/status.h"
 #include "core/text.h"
 
-template <>
-struct nlohmann::adl_serializer<std::optional<laneway::Share>> {
+// An array of one value, or of none.
+template <typename T>
+struct nlohmann::adl_serializer<std::optional<T>> {
   // NOLINTBEGIN(readability-identifier-naming): the library's names.
-  static void to_json(json& out, const std::optional<laneway::Share>& share) {
-    if (share) out = std::pair(share->unit, share->amount);
+  static void to_json(json& out, const std::optional<T>& value) {
+    out = json::array();
+    if (value) out.push_back(*value);
   }
-  static void from_json(const json& in, std::optional<laneway::Share>& share) {
-    if (!in.is_null()) share = {in.at(0).get<laneway::Share::Unit>(), in.at(1).get<double>()};
+  static void from_json(const json& in, std::optional<T>& value) {
+    if (!in.empty()) value = in.at(0).get<T>();
   }
   // NOLINTEND(readability-identifier-naming)
 };
@@ -25,18 +27,20 @@ struct nlohmann::adl_serializer<std::optional<laneway::Share>> {
 namespace laneway {
 
 // NOLINTBEGIN(misc-use-internal-linkage): found by argument-dependent lookup.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Share, unit, amount)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorSpec, name, type, shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceChoice, kind, index)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSpec, name, handler, file, options, inputs, outputs,
-                                   max_batch)
+                                   max_batch, slice_rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneSetup, name, share, origin)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSetup, spec, origin)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSetup, spec, origin, lane)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSetup, device, isolation, polling, floor, slot_bytes,
                                    lanes, models)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceReport, kind, index, name, sms, memory, isolation, notes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneReport, sms, grid_limit, stream_priority)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneReport, sms, grid_limit, stream_priority, other_sms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WarmUp, lane, bytes, nanoseconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelReport, inputs, outputs, rows_independent, description,
-                                   graphs, eager_reason)
+                                   graphs, eager_reason, gates, slice_sizes, warm_ups)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerReport, device, lanes, models)
 // NOLINTEND(misc-use-internal-linkage)
 

@@ -26,7 +26,8 @@ struct LaneSetup {
 
 struct ModelSetup {
   ModelSpec spec;
-  std::string origin;  // Begins an error about this model.
+  std::string origin;               // Begins an error about this model.
+  std::optional<std::size_t> lane;  // The one lane that prepares its other placement; unset, all.
 };
 
 struct WorkerSetup {
@@ -53,6 +54,14 @@ struct LaneReport {
   int sms = 0;
   int grid_limit = 0;
   int stream_priority = 0;
+  int other_sms = 0;  // Of its other placement; 0 if it has none.
+};
+
+// One shape that a model ran on zeros, at load, on an idle device.
+struct WarmUp {
+  std::size_t lane = 0;
+  std::uint64_t bytes = 0;
+  std::int64_t nanoseconds = 0;
 };
 
 struct ModelReport {
@@ -60,8 +69,11 @@ struct ModelReport {
   std::vector<TensorSpec> outputs;
   bool rows_independent = false;
   std::string description;
-  int graphs = 0;            // Shape buckets captured, over all lanes.
-  std::string eager_reason;  // Why a model on the cuda device has none.
+  int graphs = 0;                         // Shape buckets captured, over all lanes.
+  std::string eager_reason;               // Why a model on the cuda device has none.
+  int gates = 0;                          // In its graphs.
+  std::vector<std::int64_t> slice_sizes;  // Ascending: the rows that `auto` may cut a message to.
+  std::vector<WarmUp> warm_ups;
 };
 
 struct WorkerReport {

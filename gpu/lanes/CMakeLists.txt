@@ -2,7 +2,20 @@ if(NOT LANEWAY_CUDA)
   return()
 endif()
 
-add_library(laneway_lanes STATIC driver.cc green.cc hardware_queues.cc lanes.cc partition.cc)
+# A command, not the CUDA language, which every project that links the library would have to enable.
+set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/gate_kernels.fatbin)
+set(headers ${PROJECT_SOURCE_DIR}/gpu/include)
+add_custom_command(OUTPUT ${fatbin}
+  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -fatbin -arch=all-major -Wno-deprecated-gpu-targets
+          -std=c++17 $<$<BOOL:${CMAKE_CUDA_HOST_COMPILER}>:-ccbin=${CMAKE_CUDA_HOST_COMPILER}>
+          -I${headers} -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/gate_kernels.cu
+  DEPENDS gate_kernels.cu ${headers}/laneway/gate.cuh ${headers}/laneway/gate.h
+  COMMAND_EXPAND_LISTS VERBATIM)
+
+add_library(laneway_lanes STATIC
+  driver.cc gates.cc graph_edit.cc green.cc hardware_queues.cc lanes.cc partition.cc)
+set_source_files_properties(gates.cc PROPERTIES OBJECT_DEPENDS ${fatbin})
+target_compile_definitions(laneway_lanes PRIVATE LANEWAY_GATE_FATBIN="${fatbin}")
 set_target_properties(laneway_lanes PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(laneway_lanes PRIVATE cxx_std_20)
 target_include_directories(laneway_lanes PRIVATE ${PROJECT_SOURCE_DIR})

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "gpu/lanes/driver.h"
+#include "gpu/lanes/gates.h"
 #include "gpu/lanes/green.h"
 #include "gpu/lanes/partition.h"
 
@@ -24,6 +25,9 @@ SharedStream AdoptStream(cudaStream_t stream) {
 }  // namespace
 
 struct Lane::State {
+  std::shared_ptr<Gates> gates;  // Outlives every lane's streams. Null in a mode without.
+  std::size_t index = 0;
+  bool confined = false;
   std::string name;
   int sms = 0;
   int grid_limit = 0;
@@ -44,6 +48,42 @@ Lane::Scope::Scope(const Lane& lane) {
 Lane::Scope::~Scope() {
   CUcontext left = nullptr;
   LANEWAY_DRIVER(cuCtxPopCurrent, &left);
+}
+
+Lane::Claim::Claim(Lane& lane, cudaStream_t stream) : lane_(lane), stream_(stream) {
+  if (!lane.state_->gates) return;
+  cudaStreamCaptureStatus capture{};
+  Require(cudaStreamIsCapturing(stream, &capture), "cannot claim on this stream");
+  if (capture != cudaStreamCaptureStatusNone) {
+    throw LanesError("a claim cannot be captured: make it around the graph's launch");
+  }
+  lane.state_->gates->Claim(lane.state_->index);
+}
+
+Lane::Claim::~Claim() {
+  if (lane_.state_->gates) lane_.state_->gates->Release(lane_.state_->index, stream_);
+}
+
+Gate* Lane::gate() const {
+  return state_->gates && state_->index != 0 ? state_->gates->of(state_->index) : nullptr;
+}
+
+Gate* Lane::tile_gate() const { return state_->confined ? gate() : nullptr; }
+
+void Lane::Yield(cudaStream_t stream) {
+  if (gate() != nullptr) state_->gates->Pass(state_->index, stream);
+}
+
+int Lane::AddGates(cudaGraph_t graph, const std::vector<std::chrono::nanoseconds>& kernel_times) {
+  if (gate() == nullptr) return 0;
+  const Scope scope(*this);
+  return state_->gates->AddTo(graph, state_->index, kernel_times);
+}
+
+std::vector<std::chrono::nanoseconds> Lane::TimeKernels(cudaGraph_t graph, cudaStream_t stream) {
+  if (gate() == nullptr) return {};
+  const Scope scope(*this);
+  return state_->gates->TimeKernels(graph, stream);
 }
 
 Lane::Lane(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -131,6 +171,17 @@ std::vector<std::unique_ptr<GreenContext>> MakeFences(const LanesOptions& option
   return fences;
 }
 
+std::shared_ptr<Gates> MakeGates(const std::vector<LaneOptions>& lanes) {
+  std::vector<float> least_open;
+  for (const LaneOptions& lane : lanes) {
+    if (!(lane.min_progress >= 0) || lane.min_progress > 100) {
+      throw LanesError("min_progress is a percentage, from 0 to 100", least_open.size());
+    }
+    least_open.push_back(static_cast<float>(std::max(lane.min_progress, kLeastMinProgress) / 100));
+  }
+  return std::make_shared<Gates>(least_open);
+}
+
 // The last lane is lowest. Lanes beyond the hardware's levels share the one above it.
 int PriorityOf(std::size_t lane, std::size_t lanes) {
   int least = 0;
@@ -146,7 +197,7 @@ Lanes::Lanes(const LanesOptions& options)
     : isolation_(options.isolation), device_sms_(SelectDevice(options.device)) {
   const std::vector<int> caps = CheckedCaps(options.lanes, device_sms_);
   std::vector<std::unique_ptr<GreenContext>> fences(caps.size());
-  if (isolation_ == Isolation::kFence) fences = MakeFences(options, caps);
+  if (WithoutGates(isolation_) == Isolation::kFence) fences = MakeFences(options, caps);
   if (isolation_ == Isolation::kAuto) {
     try {
       fences = MakeFences(options, caps);
@@ -159,7 +210,9 @@ Lanes::Lanes(const LanesOptions& options)
                        error.what());
     }
   }
-  const bool confines = isolation_ == Isolation::kClamp || isolation_ == Isolation::kFence;
+  const std::shared_ptr<Gates> gates = HasGates(isolation_) ? MakeGates(options.lanes) : nullptr;
+  const Isolation mode = WithoutGates(isolation_);
+  const bool confines = mode == Isolation::kClamp || mode == Isolation::kFence;
   SharedStream only_stream;
   if (isolation_ == Isolation::kNone) {
     cudaStream_t stream = nullptr;
@@ -169,26 +222,28 @@ Lanes::Lanes(const LanesOptions& options)
 
   for (std::size_t i = 0; i < caps.size(); ++i) {
     auto state = std::make_unique<Lane::State>();
+    state->gates = gates;
+    state->index = i;
     state->name = options.lanes[i].name;
     state->only_stream = only_stream;
     state->fence = std::move(fences[i]);
     state->sms = confines ? caps[i] : device_sms_;
-    if (confines || isolation_ == Isolation::kPriority)
-      state->priority = PriorityOf(i, caps.size());
-    if (isolation_ == Isolation::kClamp && caps[i] < device_sms_) state->grid_limit = caps[i];
+    if (confines || mode == Isolation::kPriority) state->priority = PriorityOf(i, caps.size());
+    if (mode == Isolation::kClamp && caps[i] < device_sms_) state->grid_limit = caps[i];
     if (state->fence) {
       state->context = state->fence->context();
       state->sms = state->fence->sms();
     } else {
       Require(LANEWAY_DRIVER(cuCtxGetCurrent, &state->context), "cannot find the CUDA context");
     }
+    state->confined = state->sms < device_sms_;
     if (options.lanes[i].share && state->sms != caps[i]) {
       notes_.push_back("lane " + state->name + " asked for " + std::to_string(caps[i]) +
                        " SMs and has " + std::to_string(state->sms) +
                        (confines ? ", the nearest that the hardware fences"
                                  : ": only clamp and fence set a cap"));
     }
-    if (options.lanes[i].apart && isolation_ != Isolation::kFence) {
+    if (options.lanes[i].apart && mode != Isolation::kFence) {
       notes_.push_back("lane " + state->name + " is not kept apart: only fence can do that");
     }
     lanes_.emplace_back(std::move(state));

@@ -1,8 +1,10 @@
 add_library(laneway_worker STATIC
-  batch_plan.cc cpu_device.cc executor.cc lane_loop.cc model.cc thread_team.cc trace.cc worker.cc)
+  batch_plan.cc cpu_device.cc cpu_gate.cc executor.cc lane_loop.cc model.cc placed_model.cc
+  thread_team.cc trace.cc worker.cc)
 target_link_libraries(laneway_worker PUBLIC laneway_core laneway_handler ${CMAKE_DL_LIBS})
 if(LANEWAY_CUDA)
-  target_sources(laneway_worker PRIVATE cuda/cuda_device.cc cuda/cuda_lane.cc cuda/staging.cu)
+  target_sources(laneway_worker PRIVATE
+    cuda/cuda_device.cc cuda/cuda_lane.cc cuda/cuda_slots.cc cuda/staging.cu)
   target_compile_definitions(laneway_worker PRIVATE LANEWAY_NVTX)
   target_link_libraries(laneway_worker PRIVATE laneway_lanes)
 else()

@@ -1,6 +1,7 @@
 // The cpu device. Cores stand for SMs, and each isolation mode has its nearest likeness:
 // none takes turns, streams is plain threads, priority puts later lanes on idle-priority threads,
-// clamp also gives them fewer threads, and fence also binds those to their cores.
+// clamp also gives them fewer threads, and fence also binds those to their cores. A gate
+// pauses them between the tasks of a parallel loop.
 #include <sched.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include "core/cores.h"
 #include "core/status.h"
 #include "core/text.h"
+#include "gpu/worker/cpu_gate.h"
 #include "gpu/worker/device.h"
 #include "gpu/worker/thread_team.h"
 
@@ -33,25 +35,30 @@ class CpuLane final : public LaneDevice {
   CpuLane(Setting setting, const Channel& channel)
       : setting_(std::move(setting)),
         channel_(channel),
-        lane_{.size = sizeof lane_,
-              .name = setting_.name.c_str(),
-              .device = LANEWAY_CPU,
-              .sms = setting_.threads,
-              .allocate =
-                  [](const LanewayLane*, std::size_t bytes) {
-                    void* memory = nullptr;
-                    return posix_memalign(&memory, kTensorAlignment, bytes) == 0 ? memory : nullptr;
-                  },
-              .deallocate = [](const LanewayLane*, void* memory) { std::free(memory); },
-              .parallel_for =
-                  [](const LanewayLane* lane, std::int64_t count, ThreadTeam::Task task,
-                     void* argument) {
-                    static_cast<ThreadTeam*>(lane->owner)->Run(count, task, argument);
-                  },
-              .owner = &team_} {}
+        gate_(channel.claims(setting_.index)),
+        lane_{
+            .size = sizeof lane_,
+            .name = setting_.name.c_str(),
+            .device = LANEWAY_CPU,
+            .sms = setting_.threads,
+            .allocate =
+                [](const LanewayLane*, std::size_t bytes) {
+                  void* memory = nullptr;
+                  return posix_memalign(&memory, kTensorAlignment, bytes) == 0 ? memory : nullptr;
+                },
+            .deallocate = [](const LanewayLane*, void* memory) { std::free(memory); },
+            .parallel_for =
+                [](const LanewayLane* lane, std::int64_t count, ThreadTeam::Task task,
+                   void* argument) {
+                  static_cast<CpuLane*>(lane->owner)->RunLoop(count, task, argument);
+                },
+            .owner = this,
+            .yield =
+                [](const LanewayLane* lane) { static_cast<CpuLane*>(lane->owner)->gate_.Wait(); }} {
+  }
 
   [[nodiscard]] const LanewayLane& lane() const override { return lane_; }
-  void Occupy(const std::function<void()>& body) override { body(); }
+  void Occupy(absl::FunctionRef<void()> body) override { body(); }
 
   absl::Status BeginServing() override {
     const sched_param none{};
@@ -83,35 +90,48 @@ class CpuLane final : public LaneDevice {
     std::unique_lock<std::mutex> turn;
     if (setting_.turn != nullptr) turn = std::unique_lock(*setting_.turn);
     const TimePoint start = Clock::now();
+    gate_.Arm(job.least_open);
+    gate_.Wait();
     absl::Status verdict = job.instance.Enqueue(view.get());
-    compute_.at(job.slot) = Clock::now() - start;
+    times_.at(job.slot) = {.compute = Clock::now() - start, .paused = gate_.paused()};
     return verdict;
   }
 
-  absl::StatusOr<std::optional<Duration>> Poll(std::uint32_t slot) override {
-    return std::optional(compute_.at(slot));
+  absl::StatusOr<std::optional<DeviceTimes>> Poll(std::uint32_t slot) override {
+    return times_.at(slot);
   }
 
  private:
+  void RunLoop(std::int64_t count, ThreadTeam::Task task, void* argument) {
+    auto step = [&](std::int64_t index) {
+      gate_.Wait();
+      task(argument, index);
+    };
+    team_.Run(
+        count, [](void* each, std::int64_t index) { (*static_cast<decltype(step)*>(each))(index); },
+        &step);
+  }
+
   Setting setting_;
   const Channel& channel_;
+  CpuGate gate_;
   ThreadTeam team_;
   LanewayLane lane_;
   std::array<Feedback, kSlotsPerLane> feedback_{};
-  std::array<Duration, kSlotsPerLane> compute_{};
+  std::array<DeviceTimes, kSlotsPerLane> times_{};
 };
 
 class CpuDevice final : public Device {
  public:
   CpuDevice(const WorkerSetup& setup, const Channel& channel) {
     const int cores = UsableCores();
-    const Isolation mode =
-        setup.isolation == Isolation::kAuto ? Isolation::kFence : setup.isolation;
-    report_ = {.kind = DeviceKind::kCpu,
-               .name = "CPU",
-               .sms = cores,
-               .memory = Pages(sysconf(_SC_PHYS_PAGES)),
-               .isolation = mode};
+    report_ = {
+        .kind = DeviceKind::kCpu,
+        .name = "CPU",
+        .sms = cores,
+        .memory = Pages(sysconf(_SC_PHYS_PAGES)),
+        .isolation = setup.isolation == Isolation::kAuto ? Isolation::kFenceGate : setup.isolation};
+    const Isolation mode = WithoutGates(report_.isolation);
     const bool confines = mode == Isolation::kClamp || mode == Isolation::kFence;
     for (const LaneSetup& lane : setup.lanes) {
       const bool first = lanes_.empty();
@@ -138,7 +158,7 @@ class CpuDevice final : public Device {
   }
 
   [[nodiscard]] const DeviceReport& report() const override { return report_; }
-  LaneDevice& lane(std::size_t index) override { return *lanes_.at(index); }
+  Placements placements(std::size_t lane) override { return {&lanes_.at(lane), 1}; }
 
   [[nodiscard]] std::uint64_t MemoryUsed() const override {
     std::int64_t mapped = 0;
@@ -167,7 +187,7 @@ class CpuDevice final : public Device {
   DeviceReport report_;
   std::size_t cpus_taken_ = 0;
   std::mutex turn_;
-  std::vector<std::unique_ptr<CpuLane>> lanes_;
+  std::vector<std::unique_ptr<LaneDevice>> lanes_;
 };
 
 }  // namespace

@@ -1,11 +1,12 @@
 // What runs batches: a GPU, or the CPU in its place.
 #pragma once
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
-#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "core/channel/channel.h"
 #include "core/channel/messages.h"
@@ -15,18 +16,21 @@
 namespace laneway {
 
 // A job, captured so that one call replays it.
-class Graph {
- public:
+struct Graph {
   virtual ~Graph() = default;
+
+  int gates = 0;
 };
 
 struct Job {
   std::uint32_t slot;
   const ModelInstance& instance;
   const BatchPlan& plan;
+  float least_open = 1;
 };
 
-// One lane's part of a device. Only the lane's thread may use it, from within Occupy.
+// One lane's part of a device, in one placement. Only the lane's thread may use it, from within
+// Occupy.
 class LaneDevice {
  public:
   virtual ~LaneDevice() = default;
@@ -35,30 +39,36 @@ class LaneDevice {
   [[nodiscard]] virtual int stream_priority() const { return 0; }
 
   // Binds the calling thread to the lane while `body` runs.
-  virtual void Occupy(const std::function<void()>& body) = 0;
+  virtual void Occupy(absl::FunctionRef<void()> body) = 0;
+  // Makes the next job wait for those that another placement of the same lane has.
+  virtual void Follow(LaneDevice& /*before*/) {}
   // Ends loading, which runs at an ordinary priority.
   virtual absl::Status BeginServing() { return absl::OkStatus(); }
 
   [[nodiscard]] virtual Feedback& feedback(std::uint32_t slot) = 0;
 
   // A failure leaves the lane usable. The graph is good for the job's slot and plan only.
+  // It may run the job, to find where gates pay.
   virtual absl::StatusOr<std::unique_ptr<Graph>> Capture(const Job& job) = 0;
 
   // Starts moving the slot's inputs, computing and moving its outputs back, by `graph` if there is
   // one. Returns the handler's verdict; whatever that is, the slot is busy until Poll says not.
   virtual absl::Status Launch(const Job& job, const Graph* graph) = 0;
 
-  // The job's device time once it is complete. It never blocks. An error means that the device is
+  // The job's times once it is complete. It never blocks. An error means that the device is
   // lost, and the worker must exit.
-  virtual absl::StatusOr<std::optional<Duration>> Poll(std::uint32_t slot) = 0;
+  virtual absl::StatusOr<std::optional<DeviceTimes>> Poll(std::uint32_t slot) = 0;
 };
+
+// In the order of `Placement`.
+using Placements = std::span<const std::unique_ptr<LaneDevice>>;
 
 class Device {
  public:
   virtual ~Device() = default;
 
   [[nodiscard]] virtual const DeviceReport& report() const = 0;
-  [[nodiscard]] virtual LaneDevice& lane(std::size_t index) = 0;
+  [[nodiscard]] virtual Placements placements(std::size_t lane) = 0;
   // Call it from the thread that opened the device.
   [[nodiscard]] virtual std::uint64_t MemoryUsed() const = 0;
 };

@@ -1,134 +1,82 @@
 #include "gpu/worker/executor.h"
 
 #include <algorithm>
-#include <cstring>
-#include <thread>
 
 #include "core/status.h"
 #include "core/text.h"
 
 namespace laneway {
 
-absl::StatusOr<Executor::Prepared> Executor::Add(const Model& model) {
-  Loaded& loaded = models_.emplace_back();
-  LANEWAY_ASSIGN_OR_RETURN(loaded.instance, ModelInstance::Make(model, device_.lane()));
-  if (device_.lane().device != LANEWAY_CUDA) {
-    Prepared prepared;  // Nothing there loads lazily by shape, so the smallest will do.
-    LANEWAY_RETURN_IF_ERROR(PrepareBucket(loaded, 1, model.lengths().front(), prepared));
-    return prepared;
+absl::StatusOr<const PlacedModel*> Executor::Add(const Model& model, std::size_t placements,
+                                                 std::span<const std::int64_t> batches) {
+  std::vector<PlacedModel>& placed = models_.emplace_back();
+  absl::Status status;
+  for (const std::unique_ptr<LaneDevice>& device : placements_.first(placements)) {
+    device->Occupy([&] {
+      status.Update(placed.emplace_back(*device).Prepare(model, batches, channel_, lane_));
+    });
+    LANEWAY_RETURN_IF_ERROR(status);
   }
-  Prepared prepared{.eager_reason = model.why_not_capturable()};
-  // Largest first, so that graphs which share a memory pool reuse the first one's blocks. The first
-  // bucket from the other end that holds a batch is then the smallest in both ways.
-  for (auto rows = model.batches().rbegin(); rows != model.batches().rend(); ++rows) {
-    for (auto length = model.lengths().rbegin(); length != model.lengths().rend(); ++length) {
-      LANEWAY_RETURN_IF_ERROR(PrepareBucket(loaded, *rows, *length, prepared));
-    }
-  }
-  std::ranges::reverse(loaded.buckets);
-  prepared.graphs = static_cast<int>(loaded.buckets.size());
-  if (loaded.buckets.empty() && prepared.eager_reason.empty()) {
-    prepared.eager_reason =
-        prepared.warm_up.ok() ? "no bucket fits within max_message" : "its warm-up failed";
-  }
-  return prepared;
-}
-
-absl::Status Executor::PrepareBucket(Loaded& loaded, std::int64_t rows, std::int64_t length,
-                                     Prepared& prepared) {
-  absl::StatusOr<Places> inputs =
-      SampleInputs(loaded.instance->model(), rows, length, channel_.slot_bytes());
-  absl::StatusOr<BatchPlan> plan =
-      inputs.ok() ? PlanBatch(*loaded.instance, *std::move(inputs), channel_.slot_bytes())
-                  : inputs.status();
-  if (!plan.ok()) {
-    // A bucket that no slot holds is no fault of the model's.
-    if (!absl::IsResourceExhausted(plan.status())) prepared.warm_up.Update(plan.status());
-    return absl::OkStatus();
-  }
-  Bucket bucket{.plan = *std::move(plan)};
-  // Eagerly first: libraries set themselves up on first use, which capture forbids.
-  absl::Status verdict;
-  LANEWAY_RETURN_IF_ERROR(RunZeros({0, *loaded.instance, bucket.plan}, nullptr, verdict));
-  prepared.warm_up.Update(verdict);
-  if (!verdict.ok() || device_.lane().device != LANEWAY_CUDA || !prepared.eager_reason.empty()) {
-    return absl::OkStatus();
-  }
-  for (std::uint32_t slot = 0; slot < kSlotsPerLane; ++slot) {
-    const Job job{slot, *loaded.instance, bucket.plan};
-    absl::StatusOr<std::unique_ptr<Graph>> graph = device_.Capture(job);
-    if (!graph.ok()) {
-      prepared.eager_reason = OneLine(Cat("capture failed: ", graph.status().message()));
-      loaded.buckets.clear();
-      return absl::OkStatus();
-    }
-    bucket.graphs.at(slot) = *std::move(graph);
-    LANEWAY_RETURN_IF_ERROR(RunZeros(job, bucket.graphs.at(slot).get(), verdict));
-  }
-  loaded.buckets.push_back(std::move(bucket));
-  return absl::OkStatus();
-}
-
-absl::Status Executor::RunZeros(const Job& job, const Graph* graph, absl::Status& verdict) {
-  std::memset(channel_.slot(lane_, job.slot).inputs.data(), 0, EndOf(job.plan.inputs));
-  verdict = Launch(job, graph);
-  for (;; std::this_thread::yield()) {
-    LANEWAY_ASSIGN_OR_RETURN(const std::optional<Duration> done, device_.Poll(job.slot));
-    if (done) break;
-  }
-  verdict.Update(Refusal(job.slot, job.instance.model()));
-  return absl::OkStatus();
-}
-
-absl::Status Executor::Launch(const Job& job, const Graph* graph) {
-  Feedback& feedback = device_.feedback(job.slot);
-  feedback.refused = 0;
-  LanewayExtent* actual = feedback.actual.data();
-  for (const TensorPlace& bound : job.plan.outputs) {
-    *actual++ = {HandlerShape(bound.shape()), bound.bytes};
-  }
-  return device_.Launch(job, graph);
+  // A model runs eagerly in all placements or in none, as far as `status` can say.
+  const auto eager = std::ranges::find(placed, 0, &PlacedModel::graphs);
+  return eager != placed.end() ? &*eager : &placed.front();
 }
 
 void Executor::Start(std::uint32_t slot) {
+  const BatchOrder& order = channel_.slot(lane_, slot).order;
+  const std::vector<PlacedModel>& placed = models_.at(order.model);
+  const PlacedModel& model =
+      order.setting.placement == Placement::kOther ? placed.back() : placed.front();
+  if (&model == &placed.front()) {
+    Start(slot, model);
+  } else {
+    model.device().Occupy([&] { Start(slot, model); });
+  }
+}
+
+void Executor::Start(std::uint32_t slot, const PlacedModel& model) {
   const Slot memory = channel_.slot(lane_, slot);
-  const Loaded& loaded = models_.at(memory.order.model);
   Running& running = running_.at(slot);
-  running.model = &loaded.instance->model();
+  running.model = &model;
   running.launched = Clock::now();
   running.ran = nullptr;
-  const auto inputs = std::span(memory.order.inputs).first(running.model->declared().inputs.size());
+  running.bucket = nullptr;
+  const auto inputs = std::span(memory.order.inputs).first(model.declared().inputs.size());
   absl::StatusOr<BatchPlan> plan =
-      PlanBatch(*loaded.instance, Places(inputs.begin(), inputs.end()), channel_.slot_bytes());
+      PlanBatch(model.instance(), Places(inputs.begin(), inputs.end()), channel_.slot_bytes());
   running.verdict = plan.status();
   if (!plan.ok()) return;
   running.plan = *std::move(plan);
   running.ran = &running.plan;
 
   const Graph* graph = nullptr;
-  const auto bucket = std::ranges::find_if(
-      loaded.buckets, [&](const Bucket& each) { return FitsWithin(inputs, each.plan.inputs); });
-  if (bucket != loaded.buckets.end()) {
-    PadTensors(memory.inputs.data(), running.plan.inputs, bucket->plan.inputs);
-    running.ran = &bucket->plan;
-    graph = bucket->graphs.at(slot).get();
+  running.bucket = model.BucketFor(inputs);
+  if (running.bucket != nullptr) {
+    PadTensors(memory.inputs.data(), running.plan.inputs, running.bucket->plan.inputs);
+    running.ran = &running.bucket->plan;
+    graph = running.bucket->graphs.at(slot).get();
   }
-  running.verdict = Launch({slot, *loaded.instance, *running.ran}, graph);
+  // A lane's placements share its buffers, and its handlers' scratch memory.
+  if (last_used_ != &model.device()) model.device().Follow(*last_used_);
+  last_used_ = &model.device();
+  running.verdict =
+      model.Launch({slot, model.instance(), *running.ran, memory.order.setting.least_open}, graph);
 }
 
 absl::StatusOr<bool> Executor::TryFinish(std::uint32_t slot) {
   Running& running = running_.at(slot);
-  std::optional<Duration> compute = Duration::zero();
+  std::optional<DeviceTimes> times = DeviceTimes{};
   if (running.ran != nullptr) {
-    LANEWAY_ASSIGN_OR_RETURN(compute, device_.Poll(slot));
-    if (!compute) return false;
+    LANEWAY_ASSIGN_OR_RETURN(times, running.model->device().Poll(slot));
+    if (!times) return false;
   }
   if (running.verdict.ok()) running.verdict = Collect(slot, running);
   BatchResult& result = channel_.slot(lane_, slot).result;
   result.code = running.verdict.code();
   result.started = std::max(running.launched, last_finish_);
-  result.compute = *compute;
-  last_finish_ = Clock::now();
+  result.times = *times;
+  result.graph_alone = running.bucket != nullptr ? running.bucket->alone : Duration::zero();
+  result.finished = last_finish_ = Clock::now();
   if (!running.verdict.ok()) {
     result.error.at(running.verdict.message().copy(result.error.data(), result.error.size() - 1)) =
         0;
@@ -136,16 +84,11 @@ absl::StatusOr<bool> Executor::TryFinish(std::uint32_t slot) {
   return true;
 }
 
-absl::Status Executor::Refusal(std::uint32_t slot, const Model& model) {
-  if (device_.feedback(slot).refused == 0) return absl::OkStatus();
-  return absl::InvalidArgumentError(model.refusal());
-}
-
 // Takes the extents that the handler reported, less any padding.
 absl::Status Executor::Collect(std::uint32_t slot, const Running& running) {
   const Slot memory = channel_.slot(lane_, slot);
-  LANEWAY_RETURN_IF_ERROR(Refusal(slot, *running.model));
-  const Feedback& feedback = device_.feedback(slot);
+  LANEWAY_RETURN_IF_ERROR(running.model->Refusal(slot));
+  const Feedback& feedback = running.model->device().feedback(slot);
   const std::vector<TensorSpec>& specs = running.model->declared().outputs;
   for (std::size_t i = 0; i < specs.size(); ++i) {
     const TensorPlace& bound = running.ran->outputs[i];

@@ -4,30 +4,25 @@
 #include <absl/status/statusor.h>
 
 #include <array>
-#include <memory>
-#include <string>
+#include <span>
 #include <vector>
 
 #include "core/channel/channel.h"
 #include "gpu/worker/device.h"
+#include "gpu/worker/placed_model.h"
 
 namespace laneway {
 
-// Only the lane's thread may make, use or destroy it.
+// Only the lane's thread may make, use or destroy it, while it occupies the usual placement.
 class Executor {
  public:
-  struct Prepared {
-    int graphs = 0;
-    std::string eager_reason;
-    absl::Status warm_up;  // The handler's verdict on inputs of zeros, which it may refuse.
-  };
+  Executor(Placements placements, const Channel& channel, std::size_t lane)
+      : placements_(placements), channel_(channel), lane_(lane) {}
 
-  Executor(LaneDevice& device, const Channel& channel, std::size_t lane)
-      : device_(device), channel_(channel), lane_(lane) {}
-
-  // Instantiates the next model, and captures and runs each of its shape buckets, so that no module
-  // is left to load while serving. It overwrites the lane's slots.
-  absl::StatusOr<Prepared> Add(const Model& model);
+  // Prepares the next model in the first few placements, for these row counts. It overwrites the
+  // lane's slots. The result tells how that went.
+  absl::StatusOr<const PlacedModel*> Add(const Model& model, std::size_t placements,
+                                         std::span<const std::int64_t> batches);
 
   // Starts the batch that the front end left in `slot`.
   void Start(std::uint32_t slot);
@@ -37,36 +32,24 @@ class Executor {
   absl::StatusOr<bool> TryFinish(std::uint32_t slot);
 
  private:
-  struct Bucket {
-    BatchPlan plan;
-    std::array<std::unique_ptr<Graph>, kSlotsPerLane> graphs;
-  };
-
-  struct Loaded {
-    std::unique_ptr<ModelInstance> instance;
-    std::vector<Bucket> buckets;  // Smallest first.
-  };
-
   struct Running {
-    const Model* model = nullptr;
+    const PlacedModel* model = nullptr;
     BatchPlan plan;                  // Of the batch as it came.
     const BatchPlan* ran = nullptr;  // That, or its bucket's; null if nothing was launched.
+    const PlacedModel::Bucket* bucket = nullptr;
     absl::Status verdict;
     TimePoint launched;
   };
 
-  absl::Status Launch(const Job& job, const Graph* graph);
-  absl::Status RunZeros(const Job& job, const Graph* graph, absl::Status& verdict);
-  absl::Status PrepareBucket(Loaded& loaded, std::int64_t rows, std::int64_t length,
-                             Prepared& prepared);
-  absl::Status Refusal(std::uint32_t slot, const Model& model);
+  void Start(std::uint32_t slot, const PlacedModel& model);
   absl::Status Collect(std::uint32_t slot, const Running& running);
 
-  LaneDevice& device_;
+  Placements placements_;
   const Channel& channel_;
   std::size_t lane_;
-  std::vector<Loaded> models_;
+  std::vector<std::vector<PlacedModel>> models_;  // By model, and then by placement.
   std::array<Running, kSlotsPerLane> running_;
+  LaneDevice* last_used_ = placements_.front().get();
   TimePoint last_finish_;
 };
 

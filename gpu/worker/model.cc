@@ -193,6 +193,9 @@ absl::Status Model::ChooseBuckets(const LanewayModelInfo& info) {
     }
     batches_.push_back(most);
   }
+  if (declared_.rows_independent && spec_.slice_rows.value_or(0) > 0) {
+    batches_.push_back(*spec_.slice_rows);
+  }
   for (std::vector<std::int64_t>* sizes : {&batches_, &lengths_}) {
     if (sizes->empty()) sizes->push_back(1);
     std::ranges::sort(*sizes);

@@ -43,6 +43,7 @@ class Worker {
   absl::Status OpenDevice();
   absl::Status LoadModels();
   absl::Status StartLane(std::size_t lane);
+  absl::Status PrepareModel(std::size_t lane, std::size_t index, Executor& executor);
   absl::Status PrepareLane(std::size_t lane, Executor& executor);
 
   Options options_;

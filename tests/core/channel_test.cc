@@ -54,7 +54,7 @@ TEST(Channel, LosesNoWakeUpBetweenTwoMappings) {
     LaneMailbox& mailbox = back.mailbox(0);
     for (std::uint32_t cursor = 0; cursor < kRounds;) {
       const std::uint32_t slot = await(mailbox.submitted, mailbox.bell, cursor);
-      mailbox.results.at(slot).compute = Duration(mailbox.orders.at(slot).messages);
+      mailbox.results.at(slot).times.compute = Duration(mailbox.orders.at(slot).messages);
       mailbox.completed.Push(slot);
       back.header().bell.Ring();
     }
@@ -66,16 +66,16 @@ TEST(Channel, LosesNoWakeUpBetweenTwoMappings) {
     mailbox.submitted.Push(slot);
     mailbox.bell.Ring();
     EXPECT_EQ(await(mailbox.completed, front.header().bell, cursor), slot);
-    EXPECT_EQ(mailbox.results.at(slot).compute.count(), round);
+    EXPECT_EQ(mailbox.results.at(slot).times.compute.count(), round);
   }
 }
 
 TEST(Batch, JoinsTheRowsOfEachInput) {
   const Channel channel = Must(Channel::Create(1, 4096));
   const Slot slot = channel.slot(0, 1);
-  const Tensors first = {{{1, 2}, "ab"}, {{1}, "1"}};
-  const Tensors empty = {{{0, 2}, ""}, {{0}, ""}};
-  const Tensors last = {{{2, 2}, "cdef"}, {{2}, "23"}};
+  const Inputs first = {{{1, 2}, absl::Cord("ab")}, {{1}, absl::Cord("1")}};
+  const Inputs empty = {{{0, 2}, {}}, {{0}, {}}};
+  const Inputs last = {{{2, 2}, absl::Cord("cdef")}, {{2}, absl::Cord("23")}};
   WriteBatch(slot, 7, std::array{&first, &empty, &last});
   EXPECT_EQ(slot.order.model, 7);
   EXPECT_EQ(FormatShape(slot.order.inputs[0].shape()), "[3,2]");
@@ -83,7 +83,7 @@ TEST(Batch, JoinsTheRowsOfEachInput) {
   EXPECT_EQ(slot.order.inputs[1].offset, kTensorAlignment);
   EXPECT_EQ(TextAt(slot.inputs, slot.order.inputs[1]), "123");
 
-  const Tensors part = SliceRows({{{3, 2}, "abcdef"}}, 1, 2);
+  const Tensors part = SliceRows(Tensors{{{3, 2}, "abcdef"}}, 1, 2);
   EXPECT_EQ(part[0].data, "cdef");
   EXPECT_EQ(part[0].shape, (Shape{2, 2}));
 }

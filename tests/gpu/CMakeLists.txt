@@ -12,7 +12,8 @@ if(LANEWAY_CUDA)
   target_compile_definitions(capturing_probe PRIVATE PROBE_CAPTURES_ITSELF)
   add_dependencies(worker_test probe capturing_probe)
 
-  laneway_test(lanes_test SOURCES lanes/kernels.cu lanes/lanes_test.cc lanes/partition_test.cc
-                          LIBRARIES laneway_lanes)
+  laneway_test(lanes_test
+    SOURCES lanes/gates_test.cc lanes/kernels.cu lanes/lanes_test.cc lanes/partition_test.cc
+    LIBRARIES laneway_lanes)
   set_target_properties(lanes_test PROPERTIES UNITY_BUILD ON)
 endif()

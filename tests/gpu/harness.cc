@@ -11,7 +11,6 @@
 namespace laneway::test {
 namespace {
 
-constexpr std::size_t kHarnessLane = 1;
 constexpr std::uint64_t kHarnessSlotBytes = std::uint64_t{16} << 20U;
 
 class WorkerHarness final : public Harness {
@@ -34,18 +33,19 @@ class WorkerHarness final : public Harness {
   }
 
   absl::StatusOr<std::vector<HostTensor>> Run(const std::vector<HostTensor>& inputs) override {
-    Tensors message;
-    for (const HostTensor& input : inputs) message.push_back({input.shape, input.data});
+    Inputs message;
+    for (const HostTensor& input : inputs) message.push_back({input.shape, absl::Cord(input.data)});
     if (TotalBytes(message) > kHarnessSlotBytes) return absl::OutOfRangeError("too large to test");
-    const std::uint32_t index = cursor_ % kSlotsPerLane;
-    const Slot slot = channel_.slot(kHarnessLane, index);
+    const std::uint32_t index = cursors_.at(lane_) % kSlotsPerLane;
+    const Slot slot = channel_.slot(lane_, index);
     WriteBatch(slot, 0, std::array{&std::as_const(message)});
-    LaneMailbox& mailbox = channel_.mailbox(kHarnessLane);
+    slot.order.setting = setting_;
+    LaneMailbox& mailbox = channel_.mailbox(lane_);
     mailbox.submitted.Push(index);
     mailbox.bell.Ring();
-    while (!mailbox.completed.Pop(cursor_))
+    while (!mailbox.completed.Pop(cursors_.at(lane_)))
       std::this_thread::sleep_for(std::chrono::microseconds(50));
-    compute_time_ = slot.result.compute;
+    times_ = slot.result.times;
     LANEWAY_ASSIGN_OR_RETURN(const Tensors outputs, ReadOutputs(slot, model().outputs));
     std::vector<HostTensor> copies;
     for (const TensorData& output : outputs)
@@ -53,17 +53,24 @@ class WorkerHarness final : public Harness {
     return copies;
   }
 
-  [[nodiscard]] Duration compute_time() const override { return compute_time_; }
-  [[nodiscard]] const ModelReport& model() const override { return worker_->report().models[0]; }
-  [[nodiscard]] const LaneReport& lane() const override {
-    return worker_->report().lanes[kHarnessLane];
+  void Use(std::size_t lane, const BatchSetting& setting, bool claimed) override {
+    lane_ = lane;
+    setting_ = setting;
+    channel_.claims(lane) = claimed ? 1 : 0;
   }
+
+  [[nodiscard]] Duration compute_time() const override { return times_.compute; }
+  [[nodiscard]] Duration paused_time() const override { return times_.paused; }
+  [[nodiscard]] const ModelReport& model() const override { return worker_->report().models[0]; }
+  [[nodiscard]] const LaneReport& lane() const override { return worker_->report().lanes[lane_]; }
 
  private:
   Channel channel_;
   std::unique_ptr<Worker> worker_;
-  std::uint32_t cursor_ = 0;
-  Duration compute_time_{};
+  std::size_t lane_ = 1;
+  BatchSetting setting_;
+  std::array<std::uint32_t, 2> cursors_{};
+  DeviceTimes times_;
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/channel/channel.h"
 #include "core/channel/messages.h"
 #include "core/clock.h"
 #include "core/model_spec.h"
@@ -52,9 +53,12 @@ class Harness {
 
   // Takes the inputs in the order declared, and waits for the outputs.
   virtual absl::StatusOr<std::vector<HostTensor>> Run(const std::vector<HostTensor>& inputs) = 0;
+  // For the runs from now on. With `claimed`, the lane's gate is closed throughout.
+  virtual void Use(std::size_t lane, const BatchSetting& setting, bool claimed) = 0;
 
   // The device time of the last Run.
   [[nodiscard]] virtual Duration compute_time() const = 0;
+  [[nodiscard]] virtual Duration paused_time() const = 0;
   // Its inputs, outputs, description and count of graphs.
   [[nodiscard]] virtual const ModelReport& model() const = 0;
   // Its SMs and grid limit.

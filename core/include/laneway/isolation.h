@@ -15,11 +15,34 @@ enum class Isolation : std::uint8_t {
   kPriority,  // More urgent lanes have higher stream priorities.
   kClamp,     // Priority, and a grid limit that kernels must obey themselves.
   kFence,     // Priority, and a green context, which binds any kernel.
-  kAuto,      // Fence where the driver can, else clamp.
+  kAuto,      // In the library, fence where the driver can, else clamp. A server keeps choosing.
+  kGate,      // Priority, and pauses while a more urgent lane has work.
+  kClampGate,
+  kFenceGate,
 };
 
-inline constexpr std::array<std::string_view, 6> kIsolationNames = {"none",  "streams", "priority",
-                                                                    "clamp", "fence",   "auto"};
+inline constexpr std::array<std::string_view, 9> kIsolationNames = {
+    "none", "streams", "priority", "clamp", "fence", "auto", "gate", "clamp+gate", "fence+gate"};
+
+constexpr Isolation WithoutGates(Isolation mode) {
+  if (mode == Isolation::kGate) return Isolation::kPriority;
+  if (mode == Isolation::kClampGate) return Isolation::kClamp;
+  return mode == Isolation::kFenceGate ? Isolation::kFence : mode;
+}
+
+// For priority, clamp and fence; the other modes have no gated form.
+constexpr Isolation WithGates(Isolation mode) {
+  if (mode == Isolation::kPriority) return Isolation::kGate;
+  if (mode == Isolation::kClamp) return Isolation::kClampGate;
+  return mode == Isolation::kFence ? Isolation::kFenceGate : mode;
+}
+
+constexpr bool HasGates(Isolation mode) { return mode != WithoutGates(mode); }
+
+// The share of its time, in percent, that gates leave a lane unless it asks for another.
+inline constexpr double kUsualMinProgress = 10;
+// Less counts as this, so that a message's pauses always have a bound.
+inline constexpr double kLeastMinProgress = 1;
 
 constexpr std::string_view IsolationName(Isolation isolation) {
   return kIsolationNames.at(static_cast<std::size_t>(isolation));

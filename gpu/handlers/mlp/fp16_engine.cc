@@ -16,6 +16,8 @@ constexpr std::int64_t kScratchBytes = 64 << 20;   // 4,096 rows of 8,192.
 constexpr std::size_t kWorkspaceBytes = 32 << 20;  // What cuBLAS asks for on Hopper.
 // A product of fewer rows than this takes as long as reading the weights, however few.
 constexpr std::int64_t kRowsWorthAPass = 256;
+// Multiplications: some 50 µs on an H100.
+constexpr std::int64_t kWorthAGate = std::int64_t{1} << 34;
 
 void CheckBlas(cublasStatus_t status, const char* what) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
@@ -87,6 +89,7 @@ class Fp16Mlp : public Handler {
     const int inputs = layers_.front().inputs;
     const int outputs = layers_.back().outputs;
     const std::int64_t total = batch.input(0).dim(0);
+    std::int64_t since_gate = 0;
     for (std::int64_t row = 0; row < total;) {
       const int chunk = NextChunk(total - row);
       const std::int64_t rows = std::min<std::int64_t>(chunk, total - row);
@@ -96,6 +99,11 @@ class Fp16Mlp : public Handler {
                                   {batch.input(0).data<float>() + (row * inputs), rows, inputs},
                                   {x, chunk, Padded(inputs)});
       for (const DeviceLayer<__half>& layer : layers_) {
+        if (since_gate >= kWorthAGate) {
+          lane.yield(&lane);
+          since_gate = 0;
+        }
+        since_gate += std::max<std::int64_t>(chunk, kRowsWorthAPass) * layer.inputs * layer.outputs;
         RunLayer(lane, state, layer, x, y, chunk);
         std::swap(x, y);
       }

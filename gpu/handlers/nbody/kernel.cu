@@ -75,8 +75,8 @@ __global__ void __launch_bounds__(kThreads, 1)
       __syncthreads();
       next = BodyAt(bodies, count, start + kThreads + thread);
       const float4* slice = shared.stages[buffer] + thread / kSliceThreads;
-      // Unrolling further is slower on an H100, and in full would put off the load above.
-#pragma unroll 2
+      // The fastest on an H100. Unrolling in full would put off the load above.
+#pragma unroll 8
       for (int j = 0; j < kThreads; j += kSlices) {
         const float4 source = slice[j];
 #pragma unroll

@@ -34,6 +34,7 @@ class CudaSearch : public Handler {
     const std::int64_t total = batch.input(0).dim(0);
     for (std::int64_t first = 0; first < total; first += kPassQueries) {
       const std::int64_t count = std::min<std::int64_t>(kPassQueries, total - first);
+      if (first != 0) lane.yield(&lane);
       const float* queries = batch.input(0).data<float>() + (first * dim_);
       if (dim_ != columns_) {
         LaunchResize<float, float>(StreamOf(lane), lane.grid_limit, {queries, count, dim_},

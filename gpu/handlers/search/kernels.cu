@@ -133,7 +133,7 @@ void LaunchSearch(const LanewayLane& lane, const SearchPass& pass) {
   const auto tile_rows = static_cast<int>(
       RoundUp(std::min(CeilDiv(kTileBytes / 4, pass.columns), CeilDiv(pass.rows, most_blocks)),
               kBlockRows));
-  const Tiles tiles(most_blocks, CeilDiv(pass.rows, tile_rows));
+  const Tiles tiles(most_blocks, CeilDiv(pass.rows, tile_rows), static_cast<Gate*>(lane.tile_gate));
   Scan<<<tiles.blocks(), kThreads, 0, StreamOf(lane)>>>(tiles, pass, tile_rows);
   CheckLaunch("Scan");
   Merge<<<1, pass.query_count * kWarpSize, 0, StreamOf(lane)>>>(pass, tiles.blocks());

@@ -71,20 +71,15 @@ class CudaLane final : public TorchLane {
         pool_(GraphPool::OfThisThread(device)) {
     const int sms = lane.grid_limit > 0 ? lane.grid_limit : lane.sms;
     const int spare = at::cuda::getDeviceProperties(device)->multiProcessorCount - sms;
-    if (spare > 0) carveout_ = spare;
-    // The handle is this thread's own. cuBLASLt takes no target from it, hence the carve-out too.
-    const c10::cuda::CUDAStreamGuard guard(stream_);
-    const cublasStatus_t status =
-        cublasSetSmCountTarget(at::cuda::getCurrentCUDABlasHandle(), spare > 0 ? sms : 0);
-    if (status != CUBLAS_STATUS_SUCCESS) {
-      throw HandlerError(LANEWAY_FAILED,
-                         Text("cublasSetSmCountTarget: ", cublasGetStatusString(status)));
-    }
+    if (spare == 0) return;
+    carveout_ = spare;
+    sm_target_ = sms;
   }
 
   void Run(const Work& work) override {
     const std::shared_lock lock(carveout_mutex);
     const c10::cuda::CUDAStreamGuard guard(stream_);
+    AimBlas();
     // Else libtorch would report this message's failed launch again with the next message.
     const auto clear = c10::make_scope_exit([] { (void)cudaGetLastError(); });
     work();
@@ -93,6 +88,7 @@ class CudaLane final : public TorchLane {
   void* Capture(const Work& rehearsal, const Work& work) override {
     const std::unique_lock lock(carveout_mutex);
     const c10::cuda::CUDAStreamGuard guard(stream_);
+    AimBlas();
     if (carveout_) at::globalContext()._setSMCarveout_EXPERIMENTAL(carveout_);
     const auto restore = c10::make_scope_exit([this] {
       if (carveout_) at::globalContext()._setSMCarveout_EXPERIMENTAL(std::nullopt);
@@ -104,6 +100,16 @@ class CudaLane final : public TorchLane {
   }
 
  private:
+  // The handle is this thread's, and shared by the lane's settings. cuBLASLt takes no target from
+  // it, hence the carve-out too.
+  void AimBlas() const {
+    const cublasStatus_t status =
+        cublasSetSmCountTarget(at::cuda::getCurrentCUDABlasHandle(), sm_target_);
+    if (status == CUBLAS_STATUS_SUCCESS) return;
+    throw HandlerError(LANEWAY_FAILED,
+                       Text("cublasSetSmCountTarget: ", cublasGetStatusString(status)));
+  }
+
   // Not at::cuda::CUDAGraph: a failure leaves its allocator and generator in capture mode, and the
   // random numbers in its graphs advance only when it replays them itself. Here a model that draws
   // random numbers fails to capture, and so runs eagerly.
@@ -126,6 +132,7 @@ class CudaLane final : public TorchLane {
   c10::cuda::CUDAStream stream_;
   std::shared_ptr<GraphPool> pool_;
   std::optional<std::int32_t> carveout_;
+  int sm_target_ = 0;  // 0 for all of them.
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 // The torch handler: serves a PyTorch model's file as it is. docs/pytorch.md is the guide.
 #include <ATen/ops/from_blob.h>
+#include <ATen/ops/mul.h>
+#include <ATen/ops/scalar_tensor.h>
 #include <c10/core/InferenceMode.h>
 
 #include <algorithm>
@@ -123,7 +125,13 @@ class TorchHandler final : public Handler {
         if (replayed) Refuse("the shape of output '", name, "' cannot be foreseen");
         output.actual()->shape = ShapeOf(shape);
       }
-      Wrap(output.data(), shape, output.type()).copy_(results[i]);
+      at::Tensor to = Wrap(output.data(), shape, output.type());
+      // copy_ would be a copy-engine node, which a graph is slower to reach than one more kernel.
+      if (replayed && to.is_floating_point() && to.dtype() == results[i].dtype()) {
+        at::mul_out(to, results[i], at::scalar_tensor(1));
+      } else {
+        to.copy_(results[i]);
+      }
     }
   }
 

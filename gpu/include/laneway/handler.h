@@ -21,7 +21,7 @@ extern "C" {
 #endif
 
 #define LANEWAY_HANDLER_MAJOR 1 /* Changes when old handlers can no longer load. */
-#define LANEWAY_HANDLER_MINOR 0 /* Changes when a struct grows. */
+#define LANEWAY_HANDLER_MINOR 1 /* Changes when a struct grows. */
 
 #define LANEWAY_MAX_RANK 8
 #define LANEWAY_MAX_TENSORS 16
@@ -138,6 +138,12 @@ struct LanewayLane {
   void (*parallel_for)(const LanewayLane* lane, int64_t count,
                        void (*task)(void* argument, int64_t index), void* argument);
   void* owner; /* Laneway's own. */
+
+  /* From version 1.1. Makes the work enqueued after it wait while a more urgent lane has any, for a
+   * bounded time. It costs some 3 microseconds of device time, and nothing in a mode without gates.
+   * Call it between the launches of a model that runs eagerly; graphs get their gates anyway. */
+  void (*yield)(const LanewayLane* lane);
+  void* tile_gate; /* For laneway/tiles.cuh; NULL where kernels should not pause. */
 };
 
 typedef struct LanewayExtent {

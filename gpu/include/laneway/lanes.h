@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -10,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "laneway/gate.h"
 #include "laneway/isolation.h"
 
 namespace laneway {
@@ -35,6 +37,8 @@ struct LaneOptions {
   // Under fence, keeps the lane to the SMs that no later lane may use, in place of a share. A small
   // kernel needs that beside one that never waits for memory, whose warps would starve its own.
   bool apart = false;
+  // The share of the time, in percent, that gates leave the lane however busy the others are.
+  double min_progress = kUsualMinProgress;
 };
 
 struct LanesOptions {
@@ -57,6 +61,21 @@ class Lane {
     ~Scope();
   };
 
+  // Marks urgent work. The gates of later lanes close when it is made, which takes no CUDA launch,
+  // so make it as soon as the work is known to be coming. They open once it is destroyed and
+  // `stream` has done what it held by then. It goes around a graph's launch, never into a capture.
+  class Claim {
+   public:
+    Claim(Lane& lane, cudaStream_t stream);
+    Claim(const Claim&) = delete;
+    Claim& operator=(const Claim&) = delete;
+    ~Claim();
+
+   private:
+    Lane& lane_;
+    cudaStream_t stream_;
+  };
+
   struct State;
   explicit Lane(std::unique_ptr<State> state);
   Lane(Lane&& other) noexcept;
@@ -66,6 +85,21 @@ class Lane {
   cudaStream_t stream();
   // Another stream in this lane. Under Isolation::kNone, there is only ever one.
   cudaStream_t NewStream();
+
+  // Like Claim, these three do nothing in a mode without gates.
+
+  // Puts a gate on one of the lane's streams: what follows waits there during a claim.
+  void Yield(cudaStream_t stream);
+  // Puts gates into a graph that was captured on this lane, before it is instantiated: before every
+  // kernel, or, given the result of TimeKernels, only where one pays. Returns how many.
+  int AddGates(cudaGraph_t graph, const std::vector<std::chrono::nanoseconds>& kernel_times = {});
+  // Runs a copy of the graph twice, and waits for it. Empty for a graph that allocates memory.
+  std::vector<std::chrono::nanoseconds> TimeKernels(cudaGraph_t graph, cudaStream_t stream);
+
+  // Null for the first lane, and in a mode without gates.
+  [[nodiscard]] Gate* gate() const;
+  // For laneway/tiles.cuh. Also null unless SMs are kept free, since a paused block keeps its SM.
+  [[nodiscard]] Gate* tile_gate() const;
 
   [[nodiscard]] const std::string& name() const;
   // The SMs that the hardware granted, which may be fewer than the share asked for.

@@ -1,3 +1,5 @@
+#include <deque>
+
 #include "core/status.h"
 #include "core/text.h"
 #include "gpu/worker/cuda/cuda_lane.h"
@@ -9,7 +11,19 @@ namespace {
 
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(const LanesOptions& options) : lanes_(options) {}
+  explicit CudaDevice(const WorkerSetup& setup) {
+    LanesOptions options{.lanes = {}, .isolation = setup.isolation, .device = setup.device.index};
+    for (const LaneSetup& lane : setup.lanes) options.lanes.push_back({lane.name, lane.share});
+    if (setup.isolation == Isolation::kAuto) {
+      const Lanes confined(options);
+      report_.notes = confined.notes();
+      options.isolation = WithGates(confined.isolation());
+      DivideForAuto(options);
+    } else {
+      report_.notes = divisions_.emplace_back(options).notes();
+      for (std::size_t i = 0; i < options.lanes.size(); ++i) places_.push_back({&usual().at(i)});
+    }
+  }
 
   absl::Status Prepare(const WorkerSetup& setup, const Channel& channel) {
     const int index = setup.device.index;
@@ -25,20 +39,18 @@ class CudaDevice final : public Device {
     report_ = {.kind = DeviceKind::kCuda,
                .index = index,
                .name = card.name,
-               .sms = lanes_.device_sms(),
+               .sms = usual().device_sms(),
                .memory = card.totalGlobalMem,
-               .isolation = lanes_.isolation(),
-               .notes = lanes_.notes()};
-    for (std::size_t i = 0; i < lanes_.size(); ++i) {
-      auto lane = CudaLane::Make(lanes_.at(i), index, channel, i);
-      LANEWAY_RETURN_IF_ERROR(WithContext(lane.status(), setup.lanes[i].origin));
-      prepared_.push_back(*std::move(lane));
+               .isolation = usual().isolation(),
+               .notes = std::move(report_.notes)};
+    for (std::size_t i = 0; i < places_.size(); ++i) {
+      LANEWAY_RETURN_IF_ERROR(WithContext(PrepareLane(channel, i), setup.lanes[i].origin));
     }
     return absl::OkStatus();
   }
 
   [[nodiscard]] const DeviceReport& report() const override { return report_; }
-  LaneDevice& lane(std::size_t index) override { return *prepared_.at(index); }
+  Placements placements(std::size_t lane) override { return prepared_.at(lane); }
 
   [[nodiscard]] std::uint64_t MemoryUsed() const override {
     std::size_t free = 0;
@@ -47,9 +59,45 @@ class CudaDevice final : public Device {
   }
 
  private:
-  Lanes lanes_;
+  Lanes& usual() { return divisions_.front(); }
+
+  // A lane with no share gets its other placement too: see `Placement`.
+  void DivideForAuto(LanesOptions options) {
+    divisions_.emplace_back(options);
+    const bool fenced = options.isolation == Isolation::kFenceGate;
+    Lanes& whole = divisions_.emplace_back(LanesOptions{
+        .lanes = options.lanes, .isolation = Isolation::kGate, .device = options.device});
+    bool leaves_room = options.lanes.size() > 1;
+    for (std::size_t i = 0; i < options.lanes.size(); ++i) {
+      places_.push_back({&usual().at(i)});
+      if (i == 0) continue;
+      if (!options.lanes[i].share) places_[i].push_back(&whole.at(i));
+      leaves_room = leaves_room && usual().at(i).sms() < usual().device_sms();
+    }
+    if (!fenced || !leaves_room || options.lanes[0].share) return;
+    options.lanes[0].apart = true;
+    options.isolation = Isolation::kFence;
+    try {
+      places_[0].push_back(&divisions_.emplace_back(options).at(0));
+    } catch (const LanesError& error) {
+      report_.notes.push_back(Cat("auto cannot keep the first lane apart: ", error.what()));
+    }
+  }
+
+  absl::Status PrepareLane(const Channel& channel, std::size_t lane) {
+    LANEWAY_ASSIGN_OR_RETURN(slots_.emplace_back(), CudaSlots::Make(report_.index, channel, lane));
+    auto& prepared = prepared_.emplace_back();
+    for (Lane* place : places_[lane]) {
+      LANEWAY_ASSIGN_OR_RETURN(prepared.emplace_back(), CudaLane::Make(*place, *slots_.back()));
+    }
+    return absl::OkStatus();
+  }
+
+  std::deque<Lanes> divisions_;             // The usual one first.
+  std::vector<std::vector<Lane*>> places_;  // By lane, and then by placement.
   DeviceReport report_;
-  std::vector<std::unique_ptr<CudaLane>> prepared_;
+  std::vector<std::unique_ptr<CudaSlots>> slots_;
+  std::vector<std::vector<std::unique_ptr<LaneDevice>>> prepared_;
 };
 
 }  // namespace
@@ -58,10 +106,8 @@ std::optional<std::string> WhyNoCudaDevice() { return WhyNoCuda(); }
 
 absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(const WorkerSetup& setup,
                                                        const Channel& channel) {
-  LanesOptions options{.lanes = {}, .isolation = setup.isolation, .device = setup.device.index};
-  for (const LaneSetup& lane : setup.lanes) options.lanes.push_back({lane.name, lane.share});
   try {
-    auto device = std::make_unique<CudaDevice>(options);
+    auto device = std::make_unique<CudaDevice>(setup);
     LANEWAY_RETURN_IF_ERROR(device->Prepare(setup, channel));
     return device;
   } catch (const LanesError& error) {

@@ -22,8 +22,10 @@ struct CudaGraph final : Graph {
 
 }  // namespace
 
-CudaLane::CudaLane(Lane& lane)
+CudaLane::CudaLane(Lane& lane, const CudaSlots& slots)
     : lane_(lane),
+      slots_(slots),
+      gate_{lane.gate(), slots.claims()},
       compute_(lane.NewStream()),
       upload_(lane.NewStream()),
       download_(lane.NewStream()),
@@ -38,7 +40,7 @@ CudaLane::CudaLane(Lane& lane)
                   const auto& self = *static_cast<CudaLane*>(view->owner);
                   void* memory = nullptr;
                   const cudaError_t result = cudaMallocFromPoolAsync(
-                      &memory, std::max<std::size_t>(bytes, 1), self.pool_.get(), self.compute_);
+                      &memory, std::max<std::size_t>(bytes, 1), self.slots_.pool(), self.compute_);
                   return CudaStatus(result, "allocate").ok() ? memory : nullptr;
                 },
             .deallocate =
@@ -52,113 +54,84 @@ CudaLane::CudaLane(Lane& lane)
                    void* argument) {
                   for (std::int64_t i = 0; i < count; ++i) task(argument, i);
                 },
-            .owner = this} {}
+            .owner = this,
+            .yield = [](const LanewayLane* view) { static_cast<CudaLane*>(view->owner)->Yield(); },
+            .tile_gate = lane.tile_gate()} {}
 
-absl::StatusOr<std::unique_ptr<CudaLane>> CudaLane::Make(Lane& lane, int device,
-                                                         const Channel& channel,
-                                                         std::size_t index) {
+absl::StatusOr<std::unique_ptr<CudaLane>> CudaLane::Make(Lane& lane, const CudaSlots& slots) {
   const Lane::Scope scope(lane);
-  std::unique_ptr<CudaLane> made(new CudaLane(lane));
-  const std::span<std::byte> areas = channel.areas(index);
-  LANEWAY_RETURN_IF_ERROR(Acquire(made->pinning_, "cannot pin its buffers", [&](void** pinned) {
-    *pinned = areas.data();
-    return cudaHostRegister(areas.data(), areas.size(),
-                            cudaHostRegisterMapped | cudaHostRegisterPortable);
+  std::unique_ptr<CudaLane> made(new CudaLane(lane, slots));
+  LANEWAY_RETURN_IF_ERROR(Acquire(made->mark_, "cannot make an event", [](cudaEvent_t* event) {
+    return cudaEventCreateWithFlags(event, cudaEventDisableTiming);
   }));
-  LANEWAY_RETURN_IF_ERROR(made->MakePool(device));
-  for (std::uint32_t slot = 0; slot < kSlotsPerLane; ++slot) {
-    LANEWAY_RETURN_IF_ERROR(made->MakeSlot(channel.slot(index, slot), made->slots_.at(slot)));
-  }
   return made;
 }
 
-absl::Status CudaLane::MakePool(int device) {
-  cudaMemPoolProps properties{};
-  properties.allocType = cudaMemAllocationTypePinned;
-  properties.location.type = cudaMemLocationTypeDevice;
-  properties.location.id = device;
-  LANEWAY_RETURN_IF_ERROR(Acquire(pool_, "cannot make a memory pool", [&](cudaMemPool_t* pool) {
-    return cudaMemPoolCreate(pool, &properties);
-  }));
-  // The pool keeps what it once had, so that only a new peak goes to the driver.
-  std::uint64_t keep = UINT64_MAX;
-  return CudaStatus(cudaMemPoolSetAttribute(pool_.get(), cudaMemPoolAttrReleaseThreshold, &keep),
-                    "cannot set up a memory pool");
-}
-
-absl::Status CudaLane::MakeSlot(const Slot& slot, SlotBuffers& buffers) {
-  const auto allocate = [this](OwnedDeviceMemory& owner, std::size_t bytes) {
-    LANEWAY_RETURN_IF_ERROR(Acquire(owner, "cannot allocate its buffers (max_message sizes them)",
-                                    [&](void** memory) { return cudaMalloc(memory, bytes); }));
-    return CudaStatus(cudaMemsetAsync(owner.get(), 0, bytes, compute_), "cannot clear a buffer");
-  };
-  LANEWAY_RETURN_IF_ERROR(allocate(buffers.inputs, slot.inputs.size()));
-  LANEWAY_RETURN_IF_ERROR(allocate(buffers.outputs, slot.outputs.size()));
-  LANEWAY_RETURN_IF_ERROR(allocate(buffers.ledger_memory, sizeof(Ledger)));
-  LANEWAY_RETURN_IF_ERROR(Acquire(buffers.receipt_memory, "cannot pin memory", [](void** memory) {
-    return cudaHostAlloc(memory, sizeof(Receipt), cudaHostAllocMapped | cudaHostAllocPortable);
-  }));
-  for (OwnedEvent* event : {&buffers.uploaded, &buffers.computed}) {
-    LANEWAY_RETURN_IF_ERROR(Acquire(*event, "cannot make an event", [](cudaEvent_t* made) {
-      return cudaEventCreateWithFlags(made, cudaEventDisableTiming);
-    }));
-  }
-  buffers.host_inputs = slot.inputs.data();
-  buffers.host_outputs = slot.outputs.data();
-  void* mapped = nullptr;
-  LANEWAY_RETURN_IF_ERROR(
-      CudaStatus(cudaHostGetDevicePointer(&mapped, buffers.host_inputs, 0), "cannot map a slot"));
-  buffers.mapped_inputs = static_cast<std::byte*>(mapped);
-  buffers.mapped_outputs = buffers.mapped_inputs + (buffers.host_outputs - buffers.host_inputs);
-  return CudaStatus(cudaStreamSynchronize(compute_), "cannot clear a buffer");
-}
-
-void CudaLane::Occupy(const std::function<void()>& body) {
+void CudaLane::Occupy(absl::FunctionRef<void()> body) {
   const Lane::Scope scope(lane_);
   body();
+}
+
+void CudaLane::Follow(LaneDevice& before) {
+  auto& other = static_cast<CudaLane&>(before);
+  cudaError_t result = cudaSuccess;
+  other.Occupy([&] { result = cudaEventRecord(other.mark_.get(), other.compute_); });
+  if (result == cudaSuccess) result = cudaStreamWaitEvent(compute_, other.mark_.get(), 0);
+  lost_.Update(CudaStatus(result, "changing placement"));
+}
+
+void CudaLane::Yield() {
+  try {
+    if (yields_) lane_.Yield(compute_);
+  } catch (const LanesError& error) {
+    lost_.Update(absl::InternalError(error.what()));
+  }
 }
 
 Feedback& CudaLane::feedback(std::uint32_t slot) { return slots_.at(slot).receipt().feedback; }
 
 BatchView::Memory CudaLane::MemoryOf(const Job& job) {
-  const SlotBuffers& slot = slots_.at(job.slot);
+  const CudaSlots::Buffers& slot = slots_.at(job.slot);
   return {static_cast<std::byte*>(slot.inputs.get()), static_cast<std::byte*>(slot.outputs.get()),
           &feedback(job.slot)};
 }
 
 absl::Status CudaLane::Open(const Job& job) {
-  const SlotBuffers& slot = slots_.at(job.slot);
+  const CudaSlots::Buffers& slot = slots_.at(job.slot);
   const StageCopy copy{slot.mapped_inputs, slot.inputs.get(),
                        StagesInputs(job) ? EndOf(job.plan.inputs) : 0};
-  return CudaStatus(OpenBatch(&slot.ledger()->stage, copy, view_.sms, compute_), "opening a batch");
+  return CudaStatus(
+      OpenBatch(&slot.ledger()->stage, gate_, &slot.receipt().note, copy, view_.sms, compute_),
+      "opening a batch");
 }
 
 absl::Status CudaLane::Close(const Job& job) {
-  const SlotBuffers& slot = slots_.at(job.slot);
+  const CudaSlots::Buffers& slot = slots_.at(job.slot);
   const bool staged = StagesOutputs(job);
   const StageCopy copy{slot.outputs.get(), slot.mapped_outputs,
                        staged ? EndOf(job.plan.outputs) : 0};
   std::uint64_t* elapsed_ns = staged ? &slot.receipt().elapsed_ns : &slot.ledger()->elapsed_ns;
-  return CudaStatus(CloseBatch(&slot.ledger()->stage, copy, elapsed_ns, view_.sms, compute_),
+  return CudaStatus(CloseBatch(&slot.ledger()->stage, gate_, &slot.receipt().note, copy, elapsed_ns,
+                               view_.sms, compute_),
                     "closing a batch");
 }
 
 absl::Status CudaLane::Upload(const Job& job) {
-  const SlotBuffers& slot = slots_.at(job.slot);
+  const CudaSlots::Buffers& slot = slots_.at(job.slot);
   cudaError_t result = cudaMemcpyAsync(slot.inputs.get(), slot.host_inputs, EndOf(job.plan.inputs),
                                        cudaMemcpyHostToDevice, upload_);
-  if (result == cudaSuccess) result = cudaEventRecord(slot.uploaded.get(), upload_);
-  if (result == cudaSuccess) result = cudaStreamWaitEvent(compute_, slot.uploaded.get(), 0);
+  if (result == cudaSuccess) result = cudaEventRecord(mark_.get(), upload_);
+  if (result == cudaSuccess) result = cudaStreamWaitEvent(compute_, mark_.get(), 0);
   return CudaStatus(result, "uploading a batch");
 }
 
 absl::Status CudaLane::Download(const Job& job) {
-  const SlotBuffers& slot = slots_.at(job.slot);
+  const CudaSlots::Buffers& slot = slots_.at(job.slot);
   const auto copy = [this](void* to, const void* from, std::size_t bytes) {
     return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, download_);
   };
-  cudaError_t result = cudaEventRecord(slot.computed.get(), compute_);
-  if (result == cudaSuccess) result = cudaStreamWaitEvent(download_, slot.computed.get(), 0);
+  cudaError_t result = cudaEventRecord(mark_.get(), compute_);
+  if (result == cudaSuccess) result = cudaStreamWaitEvent(download_, mark_.get(), 0);
   if (result == cudaSuccess) {
     result = copy(slot.host_outputs, slot.outputs.get(), EndOf(job.plan.outputs));
   }
@@ -168,7 +141,7 @@ absl::Status CudaLane::Download(const Job& job) {
   return CudaStatus(result, "downloading a batch");
 }
 
-absl::StatusOr<OwnedGraph> CudaLane::Record(const std::function<absl::Status()>& work) {
+absl::StatusOr<OwnedGraph> CudaLane::Record(absl::FunctionRef<absl::Status()> work) {
   LANEWAY_RETURN_IF_ERROR(CudaStatus(
       cudaStreamBeginCapture(compute_, cudaStreamCaptureModeThreadLocal), "cannot begin capture"));
   absl::Status status = work();
@@ -201,17 +174,26 @@ absl::StatusOr<OwnedGraph> CudaLane::SurroundHandlersGraph(const Job& job,
   return whole;
 }
 
-absl::StatusOr<std::unique_ptr<Graph>> CudaLane::Capture(const Job& job) {
+absl::StatusOr<OwnedGraph> CudaLane::CaptureWithGates(const Job& job, int& gates) try {
   const BatchView view(job.instance.model(), job.plan, MemoryOf(job));
   const auto work = [&] {
     LANEWAY_RETURN_IF_ERROR(Open(job));
     LANEWAY_RETURN_IF_ERROR(job.instance.Enqueue(view.get()));
     return Close(job);
   };
-  LANEWAY_ASSIGN_OR_RETURN(const OwnedGraph recorded, job.instance.captures_itself()
-                                                          ? SurroundHandlersGraph(job, view.get())
-                                                          : Record(work));
+  LANEWAY_ASSIGN_OR_RETURN(OwnedGraph recorded, job.instance.captures_itself()
+                                                    ? SurroundHandlersGraph(job, view.get())
+                                                    : Record(work));
+  gates = lane_.AddGates(recorded.get(), lane_.TimeKernels(recorded.get(), compute_));
+  return recorded;
+} catch (const LanesError& error) {
+  (void)cudaGetLastError();
+  return absl::InternalError(error.what());
+}
+
+absl::StatusOr<std::unique_ptr<Graph>> CudaLane::Capture(const Job& job) {
   auto graph = std::make_unique<CudaGraph>();
+  LANEWAY_ASSIGN_OR_RETURN(const OwnedGraph recorded, CaptureWithGates(job, graph->gates));
   LANEWAY_RETURN_IF_ERROR(
       Acquire(graph->executable, "cannot instantiate the graph", [&](cudaGraphExec_t* made) {
         return cudaGraphInstantiateWithFlags(made, recorded.get(), 0);
@@ -220,7 +202,9 @@ absl::StatusOr<std::unique_ptr<Graph>> CudaLane::Capture(const Job& job) {
 }
 
 absl::Status CudaLane::Launch(const Job& job, const Graph* graph) {
-  std::atomic_ref(slots_.at(job.slot).receipt().elapsed_ns).store(0);
+  CudaSlots::Receipt& receipt = slots_.at(job.slot).receipt();
+  receipt.note.least_open = job.least_open;
+  std::atomic_ref(receipt.elapsed_ns).store(0);
   if (!StagesInputs(job)) lost_.Update(Upload(job));
   absl::Status verdict;
   if (graph != nullptr) {
@@ -228,7 +212,10 @@ absl::Status CudaLane::Launch(const Job& job, const Graph* graph) {
     lost_.Update(CudaStatus(cudaGraphLaunch(executable, compute_), "launching a graph"));
   } else {
     lost_.Update(Open(job));
+    // Even a gate that cannot close ends a stretch, which is how `auto` learns their length.
+    yields_ = true;
     verdict = job.instance.Enqueue(BatchView(job.instance.model(), job.plan, MemoryOf(job)).get());
+    yields_ = false;
     // A handler that shares this CUDA runtime may have left its own error behind.
     verdict.Update(CudaStatus(cudaGetLastError(), "the handler's launch failed"));
     lost_.Update(Close(job));
@@ -238,17 +225,22 @@ absl::Status CudaLane::Launch(const Job& job, const Graph* graph) {
   return verdict;
 }
 
-absl::StatusOr<std::optional<Duration>> CudaLane::Poll(std::uint32_t slot) {
+absl::StatusOr<std::optional<DeviceTimes>> CudaLane::Poll(std::uint32_t slot) {
   LANEWAY_RETURN_IF_ERROR(lost_);
-  const std::uint64_t elapsed_ns = std::atomic_ref(slots_.at(slot).receipt().elapsed_ns).load();
-  if (elapsed_ns != 0) return std::optional(Duration(elapsed_ns));
+  CudaSlots::Receipt& receipt = slots_.at(slot).receipt();
+  if (const std::uint64_t elapsed_ns = std::atomic_ref(receipt.elapsed_ns); elapsed_ns != 0) {
+    return DeviceTimes{.compute = Duration(elapsed_ns),
+                       .paused = Duration(receipt.note.paused_ns),
+                       .longest_stretch = Duration(receipt.note.longest_stretch_ns),
+                       .moving = Duration(elapsed_ns - receipt.note.model_ns)};
+  }
   // After a fault the receipt never comes.
   if (const TimePoint now = Clock::now(); now >= next_check_) {
     next_check_ = now + kHealthCheckPeriod;
     const cudaError_t health = cudaStreamQuery(compute_);
     if (health != cudaErrorNotReady) LANEWAY_RETURN_IF_ERROR(CudaStatus(health, "the GPU faulted"));
   }
-  return std::optional<Duration>();
+  return std::nullopt;
 }
 
 }  // namespace laneway

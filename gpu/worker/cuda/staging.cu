@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "gpu/worker/cuda/staging.h"
+#include "laneway/gate.cuh"
 
 namespace laneway {
 namespace {
@@ -8,13 +9,7 @@ namespace {
 constexpr unsigned kStageThreads = 256;
 // Reads over PCIe take a microsecond or more, so each thread keeps several in flight.
 constexpr unsigned kStageDepth = 4;
-constexpr std::size_t kStageBlockBytes = sizeof(uint4) * kStageThreads * kStageDepth;
-
-__device__ std::uint64_t GlobalTime() {
-  std::uint64_t ns = 0;  // NOLINT(misc-const-correctness): the assembly writes it.
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
-  return ns;
-}
+constexpr std::size_t kStageBlockBytes = sizeof(uint4) * kStageThreads;
 
 __device__ void CopyWords(const StageCopy& copy) {
   const auto* from = static_cast<const uint4*>(copy.from);
@@ -35,14 +30,33 @@ __device__ void CopyWords(const StageCopy& copy) {
   }
 }
 
-__global__ void OpenBatchKernel(StageState* state, StageCopy copy) {
-  if (blockIdx.x == 0 && threadIdx.x == 0) state->began_ns = GlobalTime();
+__global__ void OpenBatchKernel(StageState* state, StageGate gated, StageNote* note,
+                                StageCopy copy) {
+  const bool leads = blockIdx.x == 0 && threadIdx.x == 0;
+  if (leads) state->began_ns = DeviceNanoseconds();
   CopyWords(copy);
+  __syncthreads();
+  if (threadIdx.x == 0) atomicMax(&state->loaded_ns, DeviceNanoseconds());
+  if (!leads || gated.gate == nullptr) return;
+  Gate& gate = *gated.gate;
+  gate.claims = gated.claims;
+  gate.least_open = note->least_open;
+  state->paused_before_ns = gate.paused;
+  EndStretch(&gate);
+  gate.longest_stretch = 0;
+  WaitAtGate(&gate);
 }
 
-__global__ void CloseBatchKernel(StageState* state, StageCopy copy,
-                                 volatile std::uint64_t* elapsed_ns) {
+__global__ void CloseBatchKernel(StageState* state, StageGate gated, StageNote* note,
+                                 StageCopy copy, volatile std::uint64_t* elapsed_ns) {
   const std::uint64_t began_ns = state->began_ns;
+  const bool leads = blockIdx.x == 0 && threadIdx.x == 0;
+  if (leads) note->model_ns = DeviceNanoseconds() - state->loaded_ns;
+  if (leads && gated.gate != nullptr) {
+    EndStretch(gated.gate);
+    note->paused_ns = gated.gate->paused - state->paused_before_ns;
+    note->longest_stretch_ns = gated.gate->longest_stretch;
+  }
   CopyWords(copy);
   __syncthreads();
   if (threadIdx.x != 0) return;
@@ -51,26 +65,28 @@ __global__ void CloseBatchKernel(StageState* state, StageCopy copy,
     if (atomicInc(&state->blocks_closed, gridDim.x - 1) != gridDim.x - 1) return;
     __threadfence_system();
   }
-  *elapsed_ns = (GlobalTime() - began_ns) | 1U;
+  *elapsed_ns = (DeviceNanoseconds() - began_ns) | 1U;
 }
 
 unsigned StageBlocks(const StageCopy& copy, int most_blocks) {
   const std::size_t wanted = (copy.bytes + kStageBlockBytes - 1) / kStageBlockBytes;
-  return static_cast<unsigned>(std::clamp<std::size_t>(wanted, 1, std::min(most_blocks, 32)));
+  return static_cast<unsigned>(std::clamp<std::size_t>(wanted, 1, std::min(most_blocks, 64)));
 }
 
 }  // namespace
 
-cudaError_t OpenBatch(StageState* state, const StageCopy& copy, int most_blocks,
-                      cudaStream_t stream) {
-  OpenBatchKernel<<<StageBlocks(copy, most_blocks), kStageThreads, 0, stream>>>(state, copy);
+cudaError_t OpenBatch(StageState* state, const StageGate& gate, StageNote* note,
+                      const StageCopy& copy, int most_blocks, cudaStream_t stream) {
+  OpenBatchKernel<<<StageBlocks(copy, most_blocks), kStageThreads, 0, stream>>>(state, gate, note,
+                                                                                copy);
   return cudaGetLastError();
 }
 
-cudaError_t CloseBatch(StageState* state, const StageCopy& copy, std::uint64_t* elapsed_ns,
-                       int most_blocks, cudaStream_t stream) {
-  CloseBatchKernel<<<StageBlocks(copy, most_blocks), kStageThreads, 0, stream>>>(state, copy,
-                                                                                 elapsed_ns);
+cudaError_t CloseBatch(StageState* state, const StageGate& gate, StageNote* note,
+                       const StageCopy& copy, std::uint64_t* elapsed_ns, int most_blocks,
+                       cudaStream_t stream) {
+  CloseBatchKernel<<<StageBlocks(copy, most_blocks), kStageThreads, 0, stream>>>(state, gate, note,
+                                                                                 copy, elapsed_ns);
   return cudaGetLastError();
 }
 

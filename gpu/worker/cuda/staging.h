@@ -9,12 +9,29 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "laneway/gate.h"
+
 namespace laneway {
 
 // In device memory, zeroed at first; one a slot.
 struct StageState {
   std::uint64_t began_ns;
+  unsigned long long loaded_ns;
+  std::uint64_t paused_before_ns;
   std::uint32_t blocks_closed;
+};
+
+// In pinned host memory; one a slot. The host sets `least_open`, and the device the rest.
+struct StageNote {
+  float least_open;
+  std::uint64_t model_ns;  // Between the two kernels' copies.
+  std::uint64_t paused_ns;
+  std::uint64_t longest_stretch_ns;
+};
+
+struct StageGate {
+  Gate* gate = nullptr;  // Null if the lane has none.
+  const std::uint32_t* claims = nullptr;
 };
 
 // Pointers are device addresses, 16-byte aligned, with room to round `bytes` up to 16.
@@ -24,14 +41,15 @@ struct StageCopy {
   std::size_t bytes = 0;
 };
 
-// Notes the time, and copies. `most_blocks` bounds the grid.
-cudaError_t OpenBatch(StageState* state, const StageCopy& copy, int most_blocks,
-                      cudaStream_t stream);
+// Notes the time, copies, and waits at the gate. `most_blocks` bounds the grid.
+cudaError_t OpenBatch(StageState* state, const StageGate& gate, StageNote* note,
+                      const StageCopy& copy, int most_blocks, cudaStream_t stream);
 
 // Copies, and then writes the nanoseconds since OpenBatch, never 0, to `elapsed_ns`. A host that
-// sees them there also sees the copy.
-cudaError_t CloseBatch(StageState* state, const StageCopy& copy, std::uint64_t* elapsed_ns,
-                       int most_blocks, cudaStream_t stream);
+// sees them there also sees the copy and the note.
+cudaError_t CloseBatch(StageState* state, const StageGate& gate, StageNote* note,
+                       const StageCopy& copy, std::uint64_t* elapsed_ns, int most_blocks,
+                       cudaStream_t stream);
 
 // Fails if this build has no code for the current device.
 cudaError_t CheckKernelsLoad();

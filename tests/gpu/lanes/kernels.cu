@@ -28,8 +28,8 @@ __global__ void Cheap(volatile Progress* progress) {
 }  // namespace
 
 cudaError_t LaunchHeavy(Progress* progress, int tiles, int rounds, int grid_limit,
-                        cudaStream_t stream) {
-  const Tiles work(grid_limit, tiles);
+                        cudaStream_t stream, Gate* gate) {
+  const Tiles work(grid_limit, tiles, gate);
   Heavy<<<work.blocks(), kHeavyThreads, 0, stream>>>(work, progress, rounds);
   return cudaGetLastError();
 }

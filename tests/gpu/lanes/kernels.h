@@ -4,6 +4,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include "laneway/gate.h"
+
 namespace laneway::test {
 
 // In device memory, zeroed at first.
@@ -16,7 +18,7 @@ struct Progress {
 
 // `tiles` tiles, each of which fills half an SM's threads for `rounds` multiplications.
 cudaError_t LaunchHeavy(Progress* progress, int tiles, int rounds, int grid_limit,
-                        cudaStream_t stream);
+                        cudaStream_t stream, Gate* gate = nullptr);
 cudaError_t LaunchCheap(Progress* progress, cudaStream_t stream);
 
 }  // namespace laneway::test

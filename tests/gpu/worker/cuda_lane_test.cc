@@ -15,14 +15,15 @@ class CudaLaneOnGpu : public testing::Test {
   }
 
   static std::unique_ptr<Harness> LoadProbe(const std::string& mode,
-                                            const std::string& library = "libprobe.so") {
+                                            const std::string& library = "libprobe.so",
+                                            std::optional<Share> share = Share::Percent(50)) {
     return Must(Harness::Load({.device = DeviceKind::kCuda,
                                .model = {.name = "probe",
                                          .handler = ExecutablePath().parent_path() / library,
                                          .options = {{"mode", mode}},
                                          .max_batch = 3000},
                                .isolation = Isolation::kAuto,
-                               .share = Share::Percent(50)}));
+                               .share = share}));
   }
 
   static HostTensor Ramp(std::int64_t rows, int first) {
@@ -47,7 +48,7 @@ class CudaLaneOnGpu : public testing::Test {
 TEST_F(CudaLaneOnGpu, ReplaysPaddedGraphsWithinItsFence) {
   for (const char* library : {"libprobe.so", "libcapturing_probe.so"}) {
     const auto probe = LoadProbe("graph", library);
-    EXPECT_EQ(probe->model().graphs, 2 * 13) << probe->model().eager_reason;
+    EXPECT_EQ(probe->model().graphs, (2 * 13) + 3) << probe->model().eager_reason;
     ExpectRightAndConfined(*probe);
   }
 }
@@ -59,6 +60,34 @@ TEST_F(CudaLaneOnGpu, RunsEagerlyAndSaysWhy) {
     EXPECT_EQ(probe->model().graphs, 0);
     EXPECT_THAT(probe->model().eager_reason, testing::HasSubstr(reason));
     ExpectRightAndConfined(*probe);
+  }
+}
+
+TEST_F(CudaLaneOnGpu, PausesOnlyABatchWhoseGateIsArmedAndClaimed) {
+  for (const char* mode : {"graph", "eager"}) {
+    const auto probe = LoadProbe(mode);
+    for (const auto& [least_open, claimed] : {std::pair(0.1F, true), {1.0F, true}, {0.1F, false}}) {
+      probe->Use(1, {.least_open = least_open}, claimed);
+      EXPECT_EQ(Must(probe->Run({Ramp(5, 0)}))[0].data, Ramp(5, 1).data);
+      EXPECT_EQ(probe->paused_time() > Duration::zero(), claimed && least_open < 1) << mode;
+    }
+  }
+}
+
+TEST_F(CudaLaneOnGpu, AutoPreparesTheWholeDeviceAndAPlaceApart) {
+  const auto probe = LoadProbe("graph", "libprobe.so", std::nullopt);
+  if (probe->lane().grid_limit != 0) GTEST_SKIP() << "this driver cannot fence";
+  for (const std::int64_t rows : {2999, 200'000}) {
+    const auto sms_used = [&](std::size_t lane, Placement placement) {
+      probe->Use(lane, {placement}, false);
+      const std::vector<HostTensor> outputs = Must(probe->Run({Ramp(rows, 7)}));
+      EXPECT_TRUE(outputs[0].data == Ramp(rows, 8).data);
+      const std::vector<int> sms = outputs[1].Values<int>();
+      return std::set(sms.begin(), sms.end());
+    };
+    const std::set<int> fenced = sms_used(1, Placement::kUsual);
+    EXPECT_GT(sms_used(1, Placement::kOther).size(), probe->lane().sms);
+    for (const int sm : sms_used(0, Placement::kOther)) EXPECT_FALSE(fenced.contains(sm));
   }
 }
 

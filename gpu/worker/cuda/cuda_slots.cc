@@ -1,0 +1,67 @@
+#include "gpu/worker/cuda/cuda_slots.h"
+
+#include "core/status.h"
+
+namespace laneway {
+
+absl::StatusOr<std::unique_ptr<CudaSlots>> CudaSlots::Make(int device, const Channel& channel,
+                                                           std::size_t lane) {
+  std::unique_ptr<CudaSlots> made(new CudaSlots());
+  const std::span<std::byte> areas = channel.areas(lane);
+  LANEWAY_RETURN_IF_ERROR(Acquire(made->pinning_, "cannot pin its buffers", [&](void** pinned) {
+    *pinned = areas.data();
+    return cudaHostRegister(areas.data(), areas.size(),
+                            cudaHostRegisterMapped | cudaHostRegisterPortable);
+  }));
+  void* mapped = nullptr;
+  LANEWAY_RETURN_IF_ERROR(
+      CudaStatus(cudaHostGetDevicePointer(&mapped, areas.data(), 0), "cannot map its buffers"));
+  made->mapped_ = static_cast<std::byte*>(mapped);
+  made->claims_ = reinterpret_cast<std::uint32_t*>(made->Mapped(&channel.claims(lane)));
+  LANEWAY_RETURN_IF_ERROR(made->MakePool(device));
+  for (std::uint32_t slot = 0; slot < kSlotsPerLane; ++slot) {
+    LANEWAY_RETURN_IF_ERROR(made->MakeSlot(channel.slot(lane, slot), made->slots_.at(slot)));
+  }
+  LANEWAY_RETURN_IF_ERROR(CudaStatus(cudaStreamSynchronize(nullptr), "cannot clear a buffer"));
+  return made;
+}
+
+std::byte* CudaSlots::Mapped(void* host) const {
+  return mapped_ + (static_cast<std::byte*>(host) - static_cast<std::byte*>(pinning_.get()));
+}
+
+absl::Status CudaSlots::MakePool(int device) {
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  properties.location.id = device;
+  LANEWAY_RETURN_IF_ERROR(Acquire(pool_, "cannot make a memory pool", [&](cudaMemPool_t* pool) {
+    return cudaMemPoolCreate(pool, &properties);
+  }));
+  // The pool keeps what it once had, so that only a new peak goes to the driver.
+  std::uint64_t keep = UINT64_MAX;
+  return CudaStatus(cudaMemPoolSetAttribute(pool_.get(), cudaMemPoolAttrReleaseThreshold, &keep),
+                    "cannot set up a memory pool");
+}
+
+absl::Status CudaSlots::MakeSlot(const Slot& slot, Buffers& buffers) const {
+  const auto allocate = [](OwnedDeviceMemory& owner, std::size_t bytes) {
+    LANEWAY_RETURN_IF_ERROR(Acquire(owner, "cannot allocate its buffers (max_message sizes them)",
+                                    [&](void** memory) { return cudaMalloc(memory, bytes); }));
+    return CudaStatus(cudaMemset(owner.get(), 0, bytes), "cannot clear a buffer");
+  };
+  LANEWAY_RETURN_IF_ERROR(allocate(buffers.inputs, slot.inputs.size()));
+  LANEWAY_RETURN_IF_ERROR(allocate(buffers.outputs, slot.outputs.size()));
+  LANEWAY_RETURN_IF_ERROR(allocate(buffers.ledger_memory, sizeof(Ledger)));
+  LANEWAY_RETURN_IF_ERROR(Acquire(buffers.receipt_memory, "cannot pin memory", [](void** memory) {
+    return cudaHostAlloc(memory, sizeof(Receipt), cudaHostAllocMapped | cudaHostAllocPortable);
+  }));
+  buffers.receipt() = {.note = {.least_open = 1}};
+  buffers.host_inputs = slot.inputs.data();
+  buffers.host_outputs = slot.outputs.data();
+  buffers.mapped_inputs = Mapped(buffers.host_inputs);
+  buffers.mapped_outputs = Mapped(buffers.host_outputs);
+  return absl::OkStatus();
+}
+
+}  // namespace laneway
