@@ -8,6 +8,7 @@ build_packages=(
   g++ cmake ninja-build pkgconf
   libabsl-dev libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
   prometheus-cpp-dev libyaml-cpp-dev libcli11-dev libspdlog-dev nlohmann-json3-dev libopenblas-dev
+  libgoogle-perftools-dev
   libc-ares-dev libre2-dev libssl-dev zlib1g-dev libcurl4-openssl-dev libcivetweb-dev
 )
 test_packages=(libgtest-dev libgmock-dev python3 python3-venv ca-certificates)

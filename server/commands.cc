@@ -18,7 +18,11 @@ struct ServeFlags {
   std::optional<std::string> metrics;
   std::optional<std::string> device;
   std::optional<std::string> isolation;
+  std::vector<std::string> slices;
+  std::vector<std::string> shares;
+  std::vector<std::string> targets;
   std::string model;
+  bool bare = false;
   bool exit_with_stdin = false;
 };
 
@@ -39,6 +43,14 @@ absl::StatusOr<Config> ConfigFrom(const ServeFlags& flags) {
   LANEWAY_RETURN_IF_ERROR(Override(config.device, "--device", flags.device, ParseDeviceChoice));
   LANEWAY_RETURN_IF_ERROR(
       Override(config.isolation, "--isolation", flags.isolation, ParseIsolationMode));
+  for (const auto& [flag, texts, apply] :
+       {std::tuple("--slice", &flags.slices, &OverrideSlice),
+        std::tuple("--share", &flags.shares, &OverrideShare),
+        std::tuple("--p99-target", &flags.targets, &OverrideTarget)}) {
+    for (const std::string& text : *texts) {
+      LANEWAY_RETURN_IF_ERROR(WithContext(apply(config, text), flag));
+    }
+  }
   return config;
 }
 
@@ -59,8 +71,15 @@ void AddServe(CLI::App& app, Command& chosen) {
   serve.add_option("--metrics", flags->metrics, "Prometheus address (127.0.0.1:8002)")
       ->type_name("HOST:PORT");
   serve
-      .add_option("--isolation", flags->isolation, "none, streams, priority, clamp, fence or auto")
+      .add_option("--isolation", flags->isolation,
+                  "auto, none, streams, priority, clamp, fence, gate, clamp+gate or fence+gate")
       ->type_name("MODE");
+  serve.add_option("--p99-target", flags->targets, "A lane's p99_target, such as fast=1ms")
+      ->type_name("LANE=TARGET");
+  serve.add_option("--share", flags->shares, "A lane's gpu_share, such as bulk=88%")
+      ->type_name("LANE=SHARE");
+  serve.add_option("--slice", flags->slices, "A model's slice_rows; 0 runs its messages whole")
+      ->type_name("MODEL=ROWS");
   serve.callback([&chosen, flags] {
     chosen = [flags]() -> absl::Status {
       LANEWAY_ASSIGN_OR_RETURN(Config config, ConfigFrom(*flags));
@@ -74,10 +93,12 @@ void AddFloor(CLI::App& app, Command& chosen) {
   CLI::App& floor = *app.add_subcommand("floor", "Serve the benchmark's floor")->group("");
   AddServeFlags(floor, *flags);
   floor.add_option("--model", flags->model, "The cheap model")->required();
+  floor.add_flag("--bare", flags->bare, "Only echo, and launch nothing");
   floor.callback([&chosen, flags] {
     chosen = [flags]() -> absl::Status {
       LANEWAY_ASSIGN_OR_RETURN(Config config, ConfigFrom(*flags));
-      return ServeFloorOf(flags->model, std::move(config), flags->exit_with_stdin);
+      return ServeFloorOf(flags->bare ? std::nullopt : std::optional(flags->model),
+                          std::move(config), flags->exit_with_stdin);
     };
   });
 }

@@ -1,6 +1,6 @@
 #include "server/serve.h"
 
-#include <malloc.h>
+#include <gperftools/malloc_extension.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -9,6 +9,7 @@
 
 #include "core/status.h"
 #include "core/text.h"
+#include "core/units.h"
 #include "server/metrics/exporter.h"
 #include "server/pool/supervisor.h"
 #include "server/rpc/floor.h"
@@ -28,21 +29,36 @@ void PrepareServerProcess() {
   spdlog::set_default_logger(spdlog::stderr_logger_mt("laneway"));
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
   // Unmapping a large message's memory interrupts every core that runs one of this process's
-  // threads, the pollers too. So memory is kept while traffic flows, and shed when it stops. The
-  // end of a thread's heap cannot be shed, so the second setting bounds what an idle server keeps.
-  // NOLINTBEGIN(concurrency-mt-unsafe): no other thread exists yet.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 10 << 20);
-  // NOLINTEND(concurrency-mt-unsafe)
+  // threads, the pollers too. So memory is kept while traffic flows, and shed when it stops.
+  MallocExtension::instance()->SetMemoryReleaseRate(0);
 }
 
-void ShedMemoryUntilStopped(const FrontEnd& front_end, const Channel& channel, StopSignals& stop) {
+void LogSteering(ServerState& state, std::vector<TargetState>& logged) {
+  const std::vector<std::string> news = state.steering.Lock()->TakeNews();
+  for (const std::string& line : news) spdlog::info("{}", line);
+  const ControllerView view = state.steering.Lock()->View();
+  for (std::size_t i = 0; i < logged.size(); ++i) {
+    const LaneView& lane = view.lanes[i];
+    // A passing miss is for the metrics to show.
+    const bool unreachable = lane.state == TargetState::kUnreachable;
+    if (!unreachable && lane.state != TargetState::kMet) continue;
+    if (std::exchange(logged[i], lane.state) == lane.state) continue;
+    spdlog::log(unreachable ? spdlog::level::warn : spdlog::level::info,
+                "lane {}: {} its p99 target of {}", state.config.lanes[i].name,
+                unreachable ? "no setting can meet" : "again meets",
+                RoughDuration(lane.target.value_or(Duration::zero())));
+  }
+}
+
+void KeepHouseUntilStopped(ServerState& state, const FrontEnd& front_end, StopSignals& stop) {
+  std::vector<TargetState> logged(state.config.lanes.size(), TargetState::kMet);
   for (TimePoint shed_at; !stop.Wait(seconds(1));) {
+    LogSteering(state, logged);
     const TimePoint traffic = front_end.last_traffic();
     if (traffic == shed_at || Clock::now() - traffic < seconds(1)) continue;
     shed_at = traffic;
-    malloc_trim(0);
-    channel.ShedPages();
+    MallocExtension::instance()->ReleaseFreeMemory();
+    state.channel.ShedPages();
   }
 }
 
@@ -55,15 +71,14 @@ std::string CommandToTry(const ServerState& state, const Address& address) {
   const auto& models = state.config.models;
   const auto score = FindModel(state.config, "score", "");
   const bool usual = address.ToString() == DefaultConfig().listen.ToString();
-  return Cat(
-      plain ? program : Quote(program),
-      models.empty() ? " status" : Cat(" send ", models[score.value_or(0)].spec.name, " --random"),
-      usual ? "" : " --target " + address.ToString());
+  return Cat(plain ? program : Quote(program), " send ", models[score.value_or(0)].spec.name,
+             " --random", usual ? "" : " --target " + address.ToString());
 }
 
 void Announce(const ServerState& state, const Address& grpc, const Address& metrics) {
   const WorkerReport& report = *state.report;
   for (const std::string& note : report.device.notes) spdlog::info("{}", note);
+  for (const std::string& warning : state.cost_warnings) spdlog::warn("{}", warning);
   if (!state.polling && !state.config.polling) {
     spdlog::info("polling is off, since it needs {} usable cores and there are {}", kCoresToPoll,
                  UsableCores());
@@ -72,12 +87,13 @@ void Announce(const ServerState& state, const Address& grpc, const Address& metr
   std::cout << "serving on "
             << (gpu ? Cat("the GPU (cuda:", report.device.index, ", ", report.device.name, ')')
                     : "the CPU")
-            << " with isolation " << IsolationName(report.device.isolation) << '\n';
+            << " with isolation " << IsolationName(state.config.isolation) << '\n';
   for (std::size_t i = 0; i < report.lanes.size(); ++i) {
     std::cout << "  lane " << state.config.lanes[i].name << " (" << report.lanes[i].sms << " of "
               << report.device.sms << (gpu ? " SMs):" : " cores):");
     for (const ModelConfig& model : state.config.models) {
-      if (model.lane == i) std::cout << ' ' << model.spec.name;
+      if (model.lane == i)
+        std::cout << ' ' << model.spec.name << (model.placed_by_cost ? " (until measured)" : "");
     }
     std::cout << '\n';
   }
@@ -120,7 +136,7 @@ absl::Status Serve(Config config, bool exit_with_stdin) {
   if (!stopped) {
     LANEWAY_RETURN_IF_ERROR(loaded.get());
     Announce(state, front_end->address(), exporter->address());
-    ShedMemoryUntilStopped(*front_end, state.channel, stop);
+    KeepHouseUntilStopped(state, *front_end, stop);
     Drain(state, dispatcher, stop);
   }
   dispatcher.Close(absl::UnavailableError("the server is shutting down"));
@@ -128,26 +144,33 @@ absl::Status Serve(Config config, bool exit_with_stdin) {
   return absl::OkStatus();
 }
 
-absl::Status ServeFloorOf(const std::string& model, Config config, bool exit_with_stdin) {
+absl::Status ServeFloorOf(const std::optional<std::string>& model, Config config,
+                          bool exit_with_stdin) {
   PrepareServerProcess();
   StopSignals stop(exit_with_stdin);
-  LANEWAY_ASSIGN_OR_RETURN(const std::size_t index, FindModel(config, model, ""));
-  config.models = {config.models[index]};
   config.lanes.resize(1);
   config.lanes[0].gpu_share.reset();
   config.isolation = Isolation::kStreams;
+  if (model) {
+    LANEWAY_ASSIGN_OR_RETURN(const std::size_t index, FindModel(config, *model, ""));
+    config.models = {config.models[index]};
+    config.models[0].lane = 0;
+  }
   LANEWAY_ASSIGN_OR_RETURN(Channel channel, Channel::Create(1, config.max_message));
   ServerState state(std::move(config), std::move(channel));
-  WorkerSetup setup = SetupFor(state);
-  setup.floor = true;
-  LANEWAY_ASSIGN_OR_RETURN(WorkerProcess worker, WorkerProcess::Start(setup, state.channel));
-  LANEWAY_ASSIGN_OR_RETURN(WorkerReport report, worker.AwaitReport(stop.fd()));
-  state.Publish(std::move(report));
+  std::optional<WorkerProcess> worker;
+  if (model) {
+    WorkerSetup setup = SetupFor(state);
+    setup.floor = true;
+    LANEWAY_ASSIGN_OR_RETURN(worker, WorkerProcess::Start(setup, state.channel));
+    LANEWAY_ASSIGN_OR_RETURN(WorkerReport report, worker->AwaitReport(stop.fd()));
+    state.Publish(std::move(report));
+  }
   LANEWAY_ASSIGN_OR_RETURN(auto floor, Floor::Start(state));
   std::cout << "listening on " << floor->address().ToString() << '\n' << std::flush;
   while (!stop.Wait(std::chrono::hours(1))) continue;
   floor.reset();
-  worker.Stop(seconds(3));
+  if (worker) worker->Stop(seconds(3));
   return absl::OkStatus();
 }
 

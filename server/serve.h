@@ -3,6 +3,7 @@
 
 #include <absl/status/status.h>
 
+#include <optional>
 #include <string>
 
 #include "server/config/config.h"
@@ -14,6 +15,7 @@ namespace laneway {
 absl::Status Serve(Config config, bool exit_with_stdin);
 
 // Serves the benchmark's floor for one of the configuration's models.
-absl::Status ServeFloorOf(const std::string& model, Config config, bool exit_with_stdin);
+absl::Status ServeFloorOf(const std::optional<std::string>& model, Config config,
+                          bool exit_with_stdin);
 
 }  // namespace laneway

@@ -18,6 +18,9 @@
 
 namespace laneway {
 
+inline constexpr std::size_t kMaxLanes = 32;
+inline constexpr std::int64_t kMaxSliceRows = 1 << 24;
+
 struct Address {
   std::string host;  // An IPv6 host keeps its brackets.
   int port = 0;      // 0 picks a free one.
@@ -49,8 +52,9 @@ struct LaneConfig {
 
 struct ModelConfig {
   ModelSpec spec;
-  std::size_t lane = 0;  // An index into Config::lanes.
-  std::string origin;    // "laneway.yaml:12: models[0]"
+  std::size_t lane = 0;         // An index into Config::lanes.
+  bool placed_by_cost = false;  // It has no lane of its own; `lane` is the last, where it begins.
+  std::string origin;           // "laneway.yaml:12: models[0]"
 };
 
 // Matches when all of its conditions hold. Sizes are those of the input tensors together.
@@ -91,5 +95,11 @@ std::string FormatLatencyTarget(const LatencyTarget& target);
 absl::StatusOr<Address> ParseAddress(std::string_view text);
 absl::StatusOr<DeviceChoice> ParseDeviceChoice(std::string_view text);
 absl::StatusOr<Isolation> ParseIsolationMode(std::string_view text);
+absl::StatusOr<LatencyTarget> ParseLatencyTarget(std::string_view text);
+
+// For the flags that read NAME=VALUE: a model's slice_rows, a lane's gpu_share, its p99_target.
+absl::Status OverrideSlice(Config& config, const std::string& text);
+absl::Status OverrideShare(Config& config, const std::string& text);
+absl::Status OverrideTarget(Config& config, const std::string& text);
 
 }  // namespace laneway

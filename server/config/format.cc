@@ -75,8 +75,9 @@ void EmitModel(YAML::Emitter& out, const ModelConfig& model, const Config& confi
   EmitEntry(out, "name", spec.name);
   EmitEntry(out, "handler", spec.handler);
   if (!spec.file.empty()) EmitEntry(out, "file", spec.file);
-  EmitEntry(out, "lane", config.lanes.at(model.lane).name);
+  if (!model.placed_by_cost) EmitEntry(out, "lane", config.lanes.at(model.lane).name);
   EmitEntry(out, "max_batch", spec.max_batch);
+  if (spec.slice_rows) EmitEntry(out, "slice_rows", *spec.slice_rows);
   EmitTextMap(out, "options", spec.options);
   EmitTensors(out, "inputs", spec.inputs);
   EmitTensors(out, "outputs", spec.outputs);

@@ -1,5 +1,3 @@
-#include <absl/strings/numbers.h>
-
 #include "core/text.h"
 #include "core/units.h"
 #include "server/config/choices.h"
@@ -9,28 +7,8 @@
 namespace laneway::config {
 namespace {
 
-constexpr std::size_t kMaxLanes = 32;
 constexpr std::int64_t kMaxQueueMessages = 1'000'000;
 constexpr std::uint64_t kMaxQueueBytes = 1ULL << 40;
-constexpr double kMaxTimesIdle = 1000;
-
-LatencyTarget ReadLatencyTarget(const Field& field) {
-  const std::string typed = Keyword(field.Text());
-  for (const std::string_view times : {"x", "\u00d7"}) {
-    if (!typed.ends_with(times)) continue;
-    double factor = 0;
-    if (absl::SimpleAtod(typed.substr(0, typed.size() - times.size()), &factor) && factor >= 1 &&
-        factor <= kMaxTimesIdle) {
-      return TimesIdle{factor};
-    }
-    field.Fail(Cat(Quote(field.Text()), " is not a multiple of the idle p99 from 1x to ",
-                   kMaxTimesIdle, 'x'));
-  }
-  if (const auto duration = ParseDuration(typed); !duration.ok()) {
-    field.Fail(Cat(duration.status().message(), ", or a multiple of the idle p99 such as 1.5x"));
-  }
-  return field.PositiveDuration();
-}
 
 QueueConfig ReadQueue(const Field& field, QueueConfig queue) {
   field.AllowKeys({"messages", "bytes", "timeout"});
@@ -42,29 +20,31 @@ QueueConfig ReadQueue(const Field& field, QueueConfig queue) {
   return queue;
 }
 
-std::string NotEnforced(const Field& field) {
-  return Cat(field.Origin(), ": has no effect: this version does not enforce it");
-}
-
 }  // namespace
 
 std::vector<LaneConfig> ReadLanes(const Field& list, std::vector<std::string>& warnings) {
   std::vector<LaneConfig> lanes;
-  for (const Field& item : list.Items(kMaxLanes)) {
+  const auto items = list.Items(kMaxLanes);
+  for (const Field& item : items) {
     item.AllowKeys({"name", "gpu_share", "p99_target", "max_cost", "min_progress", "queue"});
     const Field name = item.Require("name");
     name.CheckUnused(NamesOf(lanes));
     LaneConfig lane{
         .name = name.Name(), .queue = DefaultQueue(lanes.size()), .origin = item.Origin()};
     if (const auto share = item.Find("gpu_share")) lane.gpu_share = share->Parse(ParseShare);
-    if (const auto target = item.Find("p99_target")) lane.p99_target = ReadLatencyTarget(*target);
-    if (const auto cost = item.Find("max_cost")) {
-      lane.max_cost = cost->PositiveDuration();
-      warnings.push_back(NotEnforced(*cost));
-    }
+    if (const auto target = item.Find("p99_target"))
+      lane.p99_target = target->Parse(ParseLatencyTarget);
+    if (const auto cost = item.Find("max_cost")) lane.max_cost = cost->PositiveDuration();
     if (const auto progress = item.Find("min_progress")) {
       lane.min_progress = progress->Parse(ParsePercent);
-      warnings.push_back(NotEnforced(*progress));
+    }
+    if (lanes.empty() && lane.min_progress) {
+      warnings.push_back(Cat(item.Require("min_progress").Origin(),
+                             ": has no effect, since nothing pauses the first lane"));
+    }
+    if (lanes.size() + 1 == items.size() && lane.max_cost) {
+      warnings.push_back(Cat(item.Require("max_cost").Origin(),
+                             ": has no effect, since there is no lane to move to"));
     }
     if (const auto queue = item.Find("queue")) lane.queue = ReadQueue(*queue, lane.queue);
     lanes.push_back(std::move(lane));

@@ -101,7 +101,9 @@ std::vector<TensorSpec> ReadTensors(const Field& list) {
 // The model as it is before the item's optional keys are applied.
 ModelConfig StartModel(const Field& item, const std::string& name, std::size_t lane_count) {
   if (const auto handler = item.Find("handler")) {
-    return {.spec = {.name = name, .handler = ReadHandler(*handler)}, .lane = lane_count - 1};
+    return {.spec = {.name = name, .handler = ReadHandler(*handler)},
+            .lane = lane_count - 1,
+            .placed_by_cost = true};
   }
   const std::vector<ModelConfig> built_in = BuiltInModels(lane_count);
   for (ModelConfig model : built_in) {
@@ -118,8 +120,8 @@ ModelConfig StartModel(const Field& item, const std::string& name, std::size_t l
 std::vector<ModelConfig> ReadModels(const Field& list, const std::vector<LaneConfig>& lanes) {
   std::vector<ModelConfig> models;
   for (const Field& item : list.Items(kMaxModels)) {
-    item.AllowKeys(
-        {"name", "handler", "file", "lane", "max_batch", "options", "inputs", "outputs"});
+    item.AllowKeys({"name", "handler", "file", "lane", "max_batch", "slice_rows", "options",
+                    "inputs", "outputs"});
     const Field name = item.Require("name");
     name.CheckUnused(NamesOf(models));
     ModelConfig model = StartModel(item, name.Name(), lanes.size());
@@ -129,7 +131,12 @@ std::vector<ModelConfig> ReadModels(const Field& list, const std::vector<LaneCon
       StatusOfExisting(*file, "");
       spec.file = file->Path();
     }
-    if (const auto lane = item.Find("lane")) model.lane = lane->IndexIn(NamesOf(lanes), "lane");
+    if (const auto lane = item.Find("lane")) {
+      model.lane = lane->IndexIn(NamesOf(lanes), "lane");
+      model.placed_by_cost = false;
+    }
+    if (const auto rows = item.Find("slice_rows"))
+      spec.slice_rows = rows->Integer(0, kMaxSliceRows);
     if (const auto batch = item.Find("max_batch")) spec.max_batch = batch->Integer(1, kMaxBatch);
     if (const auto options = item.Find("options")) {
       for (const Field& option : options->Entries()) {

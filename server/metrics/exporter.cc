@@ -81,6 +81,12 @@ void AddRoute(Scrape& scrape, const Labels& labels, const RouteMetrics& route) {
   scrape.Distribution("batch_messages", "Messages in each batch.", labels, route.batch_messages, 1);
   scrape.Counter("gpu_busy_seconds_total", "Device time of all batches.", labels,
                  static_cast<double>(route.busy_ns) / kNanosPerSecond);
+  scrape.Counter("gate_paused_seconds_total", "The part of the device time spent at gates.", labels,
+                 static_cast<double>(route.paused_ns) / kNanosPerSecond);
+  scrape.Counter("slices_total", "Slices that messages were cut into.", labels,
+                 route.slices.load());
+  scrape.Counter("moved_down_total", "Messages that max_cost moved out of this lane.", labels,
+                 route.moved_down.load());
   scrape.Counter("batch_splits_total", "Failed batches that were retried message by message.",
                  labels, route.split_batches.load());
 }
@@ -89,7 +95,7 @@ bool WasUsed(const RouteMetrics& route) {
   for (std::size_t i = 0; i < kOutcomeNames.size(); ++i) {
     if (route.outcomes[i] != 0) return true;
   }
-  return false;
+  return route.moved_down != 0;
 }
 
 void AddLane(Scrape& scrape, const ServerState& state, std::size_t index) {
@@ -102,9 +108,6 @@ void AddLane(Scrape& scrape, const ServerState& state, std::size_t index) {
                metrics.queue_bytes.load());
   scrape.Gauge("queue_limit_messages", "The lane's queue.messages.", labels, lane.queue.messages);
   scrape.Gauge("queue_limit_bytes", "The lane's queue.bytes.", labels, lane.queue.bytes);
-  if (const auto* target = lane.p99_target ? std::get_if<Duration>(&*lane.p99_target) : nullptr) {
-    scrape.Gauge("lane_p99_target_seconds", "The lane's p99_target.", labels, ToSeconds(*target));
-  }
   // A route has some 350 series, so one that only a rule or a priority leads to waits for its use.
   for (std::size_t i = 0; i < state.config.models.size(); ++i) {
     const ModelConfig& model = state.config.models[i];
@@ -113,21 +116,55 @@ void AddLane(Scrape& scrape, const ServerState& state, std::size_t index) {
   }
 }
 
+void AddSteering(Scrape& scrape, const Config& config, const ControllerView& view) {
+  for (std::size_t i = 0; i < view.lanes.size(); ++i) {
+    const LaneView& lane = view.lanes[i];
+    const Labels labels = {{"lane", config.lanes[i].name}};
+    scrape.Gauge("lane_sms", "SMs that the lane was really granted.", labels, lane.sms);
+    scrape.Counter("auto_changes_total", "Changes of setting by auto.", labels,
+                   lane.setting_changes);
+    if (lane.idle_p99) {
+      scrape.Gauge("lane_idle_p99_seconds", "Its recent p99, less the delay from later lanes.",
+                   labels, ToSeconds(*lane.idle_p99));
+    }
+    if (!lane.target) continue;
+    scrape.Gauge("lane_p99_target_seconds", "The p99 target in force.", labels,
+                 ToSeconds(*lane.target));
+    scrape.Gauge("lane_target_missed", "1 while the recent p99 is over the target.", labels,
+                 lane.state == TargetState::kMissed || lane.state == TargetState::kUnreachable);
+    scrape.Gauge("lane_target_unreachable", "1 while auto has no setting that meets it.", labels,
+                 lane.state == TargetState::kUnreachable);
+  }
+  for (std::size_t i = 0; i < view.models.size(); ++i) {
+    scrape.Gauge("model_cost_seconds", "Uncontended device time at its latest size.",
+                 {{"model", config.models[i].spec.name}}, ToSeconds(view.models[i].cost));
+  }
+  for (const SettingView& chosen : view.settings) {
+    scrape.Gauge("auto_setting_info", "What auto last chose for a model in a lane, and why.",
+                 {{"lane", config.lanes[chosen.lane].name},
+                  {"model", config.models[chosen.model].spec.name},
+                  {"isolation", std::string(IsolationName(chosen.isolation))},
+                  {"sms", Cat(chosen.sms)},
+                  {"slices", Cat(chosen.setting.slices)},
+                  {"apart", chosen.setting.apart ? "true" : "false"},
+                  {"reason", kReasonNames.at(static_cast<std::size_t>(chosen.why))}},
+                 1);
+  }
+}
+
 void AddDevice(Scrape& scrape, const ServerState& state, const WorkerReport& report) {
+  const ControllerView view = state.steering.Lock()->View();
+  AddSteering(scrape, state.config, view);
   const DeviceReport& device = report.device;
   scrape.Gauge("device_info", "The device, and the isolation mode in force.",
                {{"device", device.kind == DeviceKind::kCuda ? "cuda" : "cpu"},
                 {"name", device.name},
-                {"isolation", std::string(IsolationName(device.isolation))}},
+                {"isolation", std::string(IsolationName(view.isolation))}},
                1);
   scrape.Gauge("gpu_sms", "SMs of the device; cores on the cpu device.", {}, device.sms);
   scrape.Gauge("gpu_memory_total_bytes", "Memory of the device.", {}, device.memory);
   scrape.Gauge("gpu_memory_used_bytes", "Memory in use on the device.", {},
                state.channel.header().device_memory_used.load());
-  for (std::size_t i = 0; i < report.lanes.size(); ++i) {
-    scrape.Gauge("lane_sms", "SMs that the lane was really granted.",
-                 {{"lane", state.config.lanes[i].name}}, report.lanes[i].sms);
-  }
   for (std::size_t i = 0; i < report.models.size(); ++i) {
     scrape.Gauge("model_graphs", "Shape buckets captured as CUDA graphs; 0 means eager.",
                  {{"model", state.config.models[i].spec.name}}, report.models[i].graphs);

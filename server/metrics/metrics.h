@@ -24,11 +24,12 @@ enum class Outcome : std::uint8_t {
   kCancelled,
   kUnavailable,
   kFailed,
+  kWouldBeLate,
 };
 
-inline constexpr std::array<std::string_view, 10> kOutcomeNames = {
-    "ok",       "invalid",   "not_found",   "too_large", "queue_full", "queue_timeout",
-    "deadline", "cancelled", "unavailable", "failed"};
+inline constexpr std::array<std::string_view, 11> kOutcomeNames = {
+    "ok",       "invalid",   "not_found",   "too_large", "queue_full",   "queue_timeout",
+    "deadline", "cancelled", "unavailable", "failed",    "would_be_late"};
 
 class OutcomeCounts {
  public:
@@ -50,6 +51,9 @@ struct RouteMetrics {
   Histogram compute{CoarseLatencyBounds()};
   Histogram batch_messages{BatchSizeBounds()};
   std::atomic<std::int64_t> busy_ns = 0;
+  std::atomic<std::int64_t> paused_ns = 0;
+  std::atomic<std::uint64_t> slices = 0;
+  std::atomic<std::uint64_t> moved_down = 0;  // Out of this lane, by max_cost.
   std::atomic<std::uint64_t> split_batches = 0;
 };
 

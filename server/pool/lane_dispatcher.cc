@@ -5,6 +5,7 @@
 
 #include "core/status.h"
 #include "core/text.h"
+#include "server/pool/sliced_message.h"
 
 namespace laneway {
 namespace {
@@ -29,14 +30,26 @@ Ticket LaneDispatcher::TicketFor(const Message& message, MessageId id) const {
                 .model = message.model,
                 .bytes = TotalBytes(message.inputs),
                 .expires = std::min(message.deadline, message.received + message.queue_timeout),
-                .deadline = message.deadline};
+                .deadline = message.deadline,
+                .received = message.received};
   if (state_.report.load()->models[message.model].rows_independent) {
     ticket.rows = RowsOf(message);
     ticket.max_rows = state_.config.models[message.model].spec.max_batch;
-    for (const TensorData& input : message.inputs) {
+    // A batch is no larger than a slice.
+    const std::int64_t slice_rows = state_.config.models[message.model].spec.slice_rows.value_or(0);
+    if (slice_rows > 0) ticket.max_rows = std::min(ticket.max_rows, slice_rows);
+    for (const InputData& input : message.inputs) {
       ticket.row_shape.insert(ticket.row_shape.end(), input.shape.begin() + 1, input.shape.end());
     }
   }
+  // One that can join a batch adds only its share of a full one.
+  const std::int64_t joined =
+      ticket.rows > 0 ? std::max<std::int64_t>(ticket.max_rows / ticket.rows, 1) : 1;
+  ticket.cost = state_.steering.Lock()
+                    ->costs()
+                    .in(lane_, message.model)
+                    .AtLeast(ticket.bytes * static_cast<std::uint64_t>(joined)) /
+                joined;
   return ticket;
 }
 
@@ -44,7 +57,7 @@ void LaneDispatcher::Submit(Message& message) {
   Lock lock(mutex_);
   // The id is set before `cancelled` is read, and a canceller does the reverse, so one sees the
   // other.
-  const MessageId id = message.id = ++last_id_;
+  const MessageId id = message.id = last_id_ += kMostSlices;
   if (message.cancelled) {
     lock.unlock();
     FailAbandoned(message, Clock::now());
@@ -54,9 +67,14 @@ void LaneDispatcher::Submit(Message& message) {
   const absl::Status admitted = closed ? closed_ : scheduler_.Admit(TicketFor(message, id));
   if (!admitted.ok()) {
     lock.unlock();
-    const bool full = !closed && absl::IsUnavailable(admitted);
-    message.Fail(full ? Outcome::kQueueFull : OutcomeOf(admitted),
-                 WithContext(admitted, "lane " + state_.config.lanes[lane_].name));
+    const absl::Status cause = WithContext(admitted, "lane " + state_.config.lanes[lane_].name);
+    if (absl::IsDeadlineExceeded(cause)) {
+      // Its time is not yet up, and another server may be in time.
+      message.Fail(Outcome::kWouldBeLate, absl::UnavailableError(cause.message()));
+    } else {
+      message.Fail(!closed && absl::IsUnavailable(cause) ? Outcome::kQueueFull : OutcomeOf(cause),
+                   cause);
+    }
     return;
   }
   admitted_.emplace(id, &message);
@@ -65,11 +83,31 @@ void LaneDispatcher::Submit(Message& message) {
 
 void LaneDispatcher::Cancel(MessageId id) {
   Lock lock(mutex_);
-  if (!scheduler_.Cancel(id)) return;
-  Message* message = Take(id);
+  Members cancelled;
+  for (const MessageId slice : scheduler_.CancelSlices(id)) cancelled.push_back(Take(slice));
+  if (scheduler_.Cancel(id)) cancelled.push_back(Take(id));
   Publish();
   lock.unlock();
-  FailAbandoned(*message, Clock::now());
+  for (Message* message : cancelled) {
+    message->cancelled = true;
+    FailAbandoned(*message, Clock::now());
+  }
+}
+
+// Plans the message that is next, and cuts it up if that is the plan.
+void LaneDispatcher::PlanNext(const Ticket& next, TimePoint now) {
+  Message& message = *admitted_.at(next.id);
+  message.plan = state_.steering.Lock()->Choose(lane_, {next.model, next.bytes, next.rows},
+                                                scheduler_.messages() > 1, now);
+  const std::int64_t most_rows = message.plan.slice_rows;
+  if (most_rows == 0) return;
+  const std::int64_t count = std::min<std::int64_t>(((next.rows - 1) / most_rows) + 1, kMostSlices);
+  metrics_.models[next.model].slices += static_cast<std::uint64_t>(count);
+  for (Message* slice : SlicedMessage::Cut(message, count, state_.channel.slot_bytes(),
+                                           [this, id = next.id] { Cancel(id); })) {
+    admitted_[slice->id] = slice;
+  }
+  scheduler_.Slice(static_cast<std::uint64_t>(count));
 }
 
 void LaneDispatcher::Advance(Lock lock) {
@@ -80,10 +118,12 @@ void LaneDispatcher::Advance(Lock lock) {
     dropped.push_back(Take(id));
   }
   absl::InlinedVector<Dispatch, kSlotsPerLane> dispatches;
-  while (std::optional<Dispatch> next = worker_ready_ ? scheduler_.Next() : std::nullopt) {
-    for (const MessageId id : next->messages)
-      slots_.at(next->slot).members.push_back(admitted_.at(id));
-    dispatches.push_back(*std::move(next));
+  while (const Ticket* first = worker_ready_ ? scheduler_.Peek() : nullptr) {
+    if (!first->slice) PlanNext(*first, now);
+    const Dispatch& next = dispatches.emplace_back(scheduler_.Next().value_or(Dispatch()));
+    Members& members = slots_.at(next.slot).members;
+    for (const MessageId id : next.messages) members.push_back(admitted_.at(id));
+    state_.steering.Lock()->Begin(lane_, next.slot, members.front()->plan, now);
   }
   Publish();
   lock.unlock();
@@ -100,9 +140,10 @@ void LaneDispatcher::Advance(Lock lock) {
 // NOLINTBEGIN(misc-no-recursion): a step ends in Advance, which starts steps only for free slots.
 void LaneDispatcher::Fill(std::uint32_t slot) {
   SlotBatch& batch = slots_.at(slot);
-  absl::InlinedVector<const Tensors*, 8> inputs;
+  absl::InlinedVector<const Inputs*, 8> inputs;
   for (const Message* message : batch.members) inputs.push_back(&message->inputs);
   WriteBatch(state_.channel.slot(lane_, slot), batch.members.front()->model, inputs);
+  mailbox_.orders.at(slot).setting = batch.members.front()->plan.batch;
   Lock lock(mutex_);
   // A large copy takes long enough for the worker, or a client, to go.
   if (!worker_ready_ || std::ranges::any_of(batch.members, &Message::cancelled)) {
@@ -123,11 +164,16 @@ void LaneDispatcher::Poll(TimePoint now) {
     const std::uint32_t slot = mailbox_.completed.Pop(cursor).value_or(kSlotsPerLane);
     cursor_ = cursor;
     if (slot >= kSlotsPerLane || !std::exchange(slots_.at(slot).submitted, false)) continue;
-    const std::size_t model = slots_.at(slot).members.front()->model;
+    const Message& first = *slots_.at(slot).members.front();
+    const std::size_t model = first.model;
     lock.unlock();
     const std::size_t outputs = state_.report.load()->models[model].outputs.size();
     const TensorPlace& last = mailbox_.results.at(slot).outputs.at(outputs - 1);
-    RunSoon(last.offset + last.bytes, &LaneDispatcher::Empty, slot);
+    // Letting go of a large request is slow too, and the last slice answers for the whole.
+    const std::uint64_t bytes = std::max(last.offset + last.bytes, TotalBytes(first.inputs));
+    const std::int64_t parts =
+        first.whole != nullptr ? (RowsOf(*first.whole) / RowsOf(first)) + 1 : 1;
+    RunSoon(bytes * static_cast<std::uint64_t>(parts), &LaneDispatcher::Empty, slot);
   }
 }
 
@@ -147,13 +193,36 @@ absl::StatusOr<Tensors> LaneDispatcher::ReadResult(std::uint32_t slot) const {
   return outputs;
 }
 
-void LaneDispatcher::Empty(std::uint32_t slot) {
+// The worker's times, held to what is possible.
+BatchDone LaneDispatcher::Account(std::uint32_t slot) const {
   const BatchResult& result = mailbox_.results.at(slot);
-  const BatchTimes times{result.started, std::max(result.compute, Duration::zero())};
-  const std::size_t model = slots_.at(slot).members.front()->model;
+  const Members& members = slots_.at(slot).members;
+  const TimePoint now = Clock::now();
+  const auto sane = [&](Duration time) {
+    return std::clamp<Duration>(time, {}, now - state_.started);
+  };
+  BatchDone done{.model = members.front()->model,
+                 .started = std::clamp(result.started, state_.started, now),
+                 .finished = std::clamp(result.finished, state_.started, now),
+                 .times = {sane(result.times.compute), sane(result.times.paused),
+                           sane(result.times.longest_stretch), sane(result.times.moving)},
+                 .graph_alone = sane(result.graph_alone)};
+  for (const Message* message : members) done.bytes += TotalBytes(message->inputs);
+  const Message* whole = members.front()->whole;
+  done.whole_bytes = whole != nullptr ? TotalBytes(whole->inputs) : done.bytes;
+  return done;
+}
+
+void LaneDispatcher::Empty(std::uint32_t slot) {
+  absl::InlinedVector<TimePoint, 8> received;
+  BatchDone done = Account(slot);
+  const BatchTimes times{done.started,
+                         std::max(done.times.compute - done.times.moving, Duration::zero())};
+  const std::size_t model = done.model;
   const std::size_t size = slots_.at(slot).members.size();
   RouteMetrics& metrics = metrics_.models[model];
-  metrics.busy_ns.fetch_add(times.compute.count(), std::memory_order_relaxed);
+  metrics.busy_ns.fetch_add(done.times.compute.count(), std::memory_order_relaxed);
+  metrics.paused_ns.fetch_add(done.times.paused.count(), std::memory_order_relaxed);
   metrics.batch_messages.Record(static_cast<std::int64_t>(size));
 
   const absl::StatusOr<Tensors> outputs = ReadResult(slot);
@@ -162,8 +231,10 @@ void LaneDispatcher::Empty(std::uint32_t slot) {
     Requeue(Lock(mutex_), slot, true);
     return;
   }
+  const TimePoint now = Clock::now();
   std::int64_t row = 0;
   for (Message* message : Release(slot)) {
+    if (message->whole == nullptr) received.push_back(message->received);
     const std::int64_t rows = size > 1 ? RowsOf(*message) : 0;
     if (message->cancelled) {
       FailAbandoned(*message, Clock::now());
@@ -176,12 +247,15 @@ void LaneDispatcher::Empty(std::uint32_t slot) {
     }
     row += rows;
   }
+  done.received = received;
+  if (outputs.ok()) state_.steering.Lock()->Record(lane_, slot, done, now);
   Free(slot);
 }
 
 void LaneDispatcher::Requeue(Lock lock, std::uint32_t slot, bool alone) {
   scheduler_.Requeue(slot, alone);
   scheduler_.Free(slot);
+  state_.steering.Lock()->End(lane_, slot, Clock::now());
   Members cancelled;
   for (Message* message : std::exchange(slots_.at(slot).members, {})) {
     if (message->cancelled && scheduler_.Cancel(message->id))
@@ -194,7 +268,7 @@ void LaneDispatcher::Requeue(Lock lock, std::uint32_t slot, bool alone) {
 // Before the answers, so that a client that has one finds its place in the queue free.
 LaneDispatcher::Members LaneDispatcher::Release(std::uint32_t slot) {
   const Lock lock(mutex_);
-  scheduler_.Release(slot);
+  scheduler_.Release(slot, Clock::now());
   for (const Message* message : slots_.at(slot).members) admitted_.erase(message->id);
   Publish();
   return std::exchange(slots_.at(slot).members, {});
@@ -203,6 +277,7 @@ LaneDispatcher::Members LaneDispatcher::Release(std::uint32_t slot) {
 void LaneDispatcher::Free(std::uint32_t slot) {
   Lock lock(mutex_);
   scheduler_.Free(slot);
+  state_.steering.Lock()->End(lane_, slot, Clock::now());
   Advance(std::move(lock));
 }
 // NOLINTEND(misc-no-recursion)
@@ -242,6 +317,13 @@ void LaneDispatcher::Close(const absl::Status& cause) {
 Message* LaneDispatcher::Take(MessageId id) { return admitted_.extract(id).mapped(); }
 
 void LaneDispatcher::Publish() {
+  // Later lanes' gates close at admission, which is before the copy to a slot and the launch.
+  const bool claims = worker_ready_ && scheduler_.messages() != 0;
+  if (std::exchange(claims_, claims) != claims) {
+    for (std::size_t later = lane_ + 1; later < state_.config.lanes.size(); ++later) {
+      state_.channel.claims(later) += claims ? 1 : UINT32_MAX;
+    }
+  }
   metrics_.queue_messages.store(scheduler_.messages(), std::memory_order_relaxed);
   metrics_.queue_bytes.store(scheduler_.bytes(), std::memory_order_relaxed);
   // Whoever sleeps until the next expiry must hear that it has come closer.

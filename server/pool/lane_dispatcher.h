@@ -23,7 +23,8 @@ class LaneDispatcher {
 
   // Admits the message or fails it. The state must have a worker's report.
   void Submit(Message& message);
-  // Answers a message marked cancelled at once if it waits. In a slot, it is answered with it.
+  // Answers a message marked cancelled at once if it waits. In a slot, it is answered with it,
+  // and a sliced message with the slices that are in slots.
   void Cancel(MessageId id);
 
   // Answers what has completed or expired. It takes no lock when there is nothing to do.
@@ -50,8 +51,10 @@ class LaneDispatcher {
   [[nodiscard]] Ticket TicketFor(const Message& message, MessageId id) const;
   // Drops what has expired, and fills free slots. Every change to the schedule ends here.
   void Advance(Lock lock);
+  void PlanNext(const Ticket& next, TimePoint now);
   void Fill(std::uint32_t slot);
   void Empty(std::uint32_t slot);
+  [[nodiscard]] BatchDone Account(std::uint32_t slot) const;
   [[nodiscard]] absl::StatusOr<Tensors> ReadResult(std::uint32_t slot) const;
   void Requeue(Lock lock, std::uint32_t slot, bool alone);
   Members Release(std::uint32_t slot);
@@ -72,6 +75,7 @@ class LaneDispatcher {
   std::array<SlotBatch, kSlotsPerLane> slots_;
   MessageId last_id_ = 0;
   bool worker_ready_ = false;
+  bool claims_ = false;  // Whether it is counted in the claims on later lanes' gates.
   absl::Status closed_;
 
   // Written under mutex_, and read without.

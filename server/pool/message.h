@@ -9,6 +9,7 @@
 #include "core/channel/batch.h"
 #include "core/clock.h"
 #include "server/metrics/metrics.h"
+#include "server/schedule/controller.h"
 #include "server/schedule/lane_scheduler.h"
 
 namespace laneway {
@@ -35,7 +36,7 @@ class Message {
   // Set before it is submitted.
   std::size_t model = 0;
   std::size_t lane = 0;
-  Tensors inputs;
+  Inputs inputs;
   TimePoint received;
   Duration queue_timeout{};
   TimePoint deadline = TimePoint::max();
@@ -43,6 +44,8 @@ class Message {
   // The dispatcher's. A cancellation may come before, during or after submission.
   std::atomic<MessageId> id = 0;
   std::atomic<bool> cancelled = false;
+  Plan plan;                       // Set at dispatch, in the first message of a batch.
+  const Message* whole = nullptr;  // If this is a slice.
 };
 
 // The outcome of an error from validation or from a handler.

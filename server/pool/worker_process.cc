@@ -34,7 +34,10 @@ WorkerSetup SetupFor(const ServerState& state) {
   for (const LaneConfig& lane : config.lanes) {
     setup.lanes.push_back({lane.name, lane.gpu_share, lane.origin});
   }
-  for (const ModelConfig& model : config.models) setup.models.push_back({model.spec, model.origin});
+  for (const ModelConfig& model : config.models) {
+    setup.models.push_back({model.spec, model.origin,
+                            model.placed_by_cost ? std::nullopt : std::optional(model.lane)});
+  }
   return setup;
 }
 

@@ -31,6 +31,7 @@ void DescribeLane(const LaneConfig& config, const LaneMetrics& metrics, control:
   for (const RouteMetrics& route : metrics.models) {
     latency.Add(route.total.Snapshot());
     out.set_busy_seconds(out.busy_seconds() + ToSeconds(Duration(route.busy_ns)));
+    out.set_paused_seconds(out.paused_seconds() + ToSeconds(Duration(route.paused_ns)));
     for (std::size_t i = 0; i < kOutcomeNames.size(); ++i) {
       if (route.outcomes[i] == 0) continue;
       (*out.mutable_outcomes())[std::string(kOutcomeNames.at(i))] += route.outcomes[i];
@@ -43,6 +44,7 @@ void DescribeModel(const ServerState& state, std::size_t index, control::Model& 
   const ModelConfig& config = state.config.models[index];
   out.set_name(config.spec.name);
   out.set_handler(config.spec.handler);
+  out.set_slice_rows(config.spec.slice_rows.value_or(0));
   out.set_lane(state.config.lanes[config.lane].name);
   HistogramSnapshot latency;
   for (const LaneMetrics& lane : state.metrics.lanes)
@@ -60,11 +62,9 @@ void DescribeLoaded(const ServerState& state, const WorkerReport& report,
   device.set_sms(report.device.sms);
   device.set_memory_bytes(report.device.memory);
   device.set_memory_used_bytes(state.channel.header().device_memory_used);
-  out.set_isolation(std::string(IsolationName(report.device.isolation)));
   for (const std::string& note : report.device.notes) out.add_notes(note);
   for (std::size_t i = 0; i < report.lanes.size(); ++i) {
     control::Lane& lane = *out.mutable_lanes(static_cast<int>(i));
-    lane.set_sms(report.lanes[i].sms);
     lane.set_grid_limit(report.lanes[i].grid_limit);
     lane.set_stream_priority(report.lanes[i].stream_priority);
   }
@@ -75,6 +75,39 @@ void DescribeLoaded(const ServerState& state, const WorkerReport& report,
     model.set_max_batch(loaded.rows_independent ? state.config.models[i].spec.max_batch : 1);
     model.set_graphs(loaded.graphs);
     model.set_eager_reason(loaded.eager_reason);
+    model.set_rows_independent(loaded.rows_independent);
+    model.set_gates(loaded.gates);
+  }
+}
+
+// Adds what the controller has learned and chosen.
+void DescribeSteering(const ServerState& state, control::StatusResponse& out) {
+  const Config& config = state.config;
+  const ControllerView view = state.steering.Lock()->View();
+  out.set_isolation(std::string(IsolationName(view.isolation)));
+  for (const std::string& warning : state.cost_warnings) out.add_notes(warning);
+  for (std::size_t i = 0; i < view.lanes.size(); ++i) {
+    const LaneView& seen = view.lanes[i];
+    control::Lane& lane = *out.mutable_lanes(static_cast<int>(i));
+    lane.set_sms(seen.sms);
+    lane.set_target_us(ToMicros(seen.target.value_or(Duration::zero())));
+    lane.set_idle_p99_us(ToMicros(seen.idle_p99.value_or(Duration::zero())));
+    lane.set_target_state(kTargetStateNames.at(static_cast<std::size_t>(seen.state)));
+  }
+  for (std::size_t i = 0; i < view.models.size(); ++i) {
+    control::Model& model = *out.mutable_models(static_cast<int>(i));
+    model.set_cost_us(ToMicros(view.models[i].cost));
+    model.set_lane(config.lanes[view.models[i].lane].name);
+  }
+  for (const SettingView& chosen : view.settings) {
+    control::Setting& setting = *out.add_settings();
+    setting.set_lane(config.lanes[chosen.lane].name);
+    setting.set_model(config.models[chosen.model].spec.name);
+    setting.set_isolation(std::string(IsolationName(chosen.isolation)));
+    setting.set_sms(chosen.sms);
+    setting.set_slices(chosen.setting.slices);
+    setting.set_apart(chosen.setting.apart);
+    setting.set_reason(kReasonTexts.at(static_cast<std::size_t>(chosen.why)));
   }
 }
 
@@ -151,7 +184,10 @@ absl::StatusOr<control::StatusResponse> Describe(const ServerState& state,
   worker.set_pid(state.worker_pid);
   worker.set_state(kPhaseNames.at(static_cast<std::size_t>(state.worker_phase.load())));
   worker.set_restarts(state.metrics.worker_restarts);
-  if (const WorkerReport* report = state.report) DescribeLoaded(state, *report, response);
+  if (const WorkerReport* report = state.report) {
+    DescribeLoaded(state, *report, response);
+    DescribeSteering(state, response);
+  }
   return response;
 }
 

@@ -1,4 +1,4 @@
-// The calls that only describe the server. None takes a lock or waits.
+// The calls that only describe the server. None waits.
 #pragma once
 
 #include <absl/status/statusor.h>

@@ -60,13 +60,9 @@ class EchoFloor final : public Floor, private EventSource {
   }
 
   absl::Status Learn(const grpc::ByteBuffer& wire) {
-    grpc::Slice bytes;
-    if (!wire.DumpToSingleSlice(&bytes).ok() ||
-        !first_.ParseFromArray(bytes.begin(), static_cast<int>(bytes.size()))) {
-      return absl::InvalidArgumentError("the request is not a well-formed ModelInferRequest");
-    }
+    LANEWAY_ASSIGN_OR_RETURN(const WireRequest first, ParseRequest(CordOf(wire)));
     LANEWAY_ASSIGN_OR_RETURN(ValidRequest valid,
-                             ValidateRequest(first_, state_.report.load()->models[0]));
+                             ValidateRequest(first, state_.report.load()->models[0]));
     if (TotalBytes(valid.inputs) > state_.channel.slot_bytes()) {
       return absl::ResourceExhaustedError("the message is over max_message");
     }
@@ -76,6 +72,7 @@ class EchoFloor final : public Floor, private EventSource {
 
   absl::Status Run(const grpc::ByteBuffer& wire) {
     last_traffic_ = Clock::now();
+    if (state_.report == nullptr) return absl::OkStatus();
     if (!learned_) LANEWAY_RETURN_IF_ERROR(Learn(wire));
     LaneMailbox& mailbox = state_.channel.mailbox(0);
     Doorbell& bell = state_.channel.header().bell;
@@ -93,7 +90,9 @@ class EchoFloor final : public Floor, private EventSource {
     return {mailbox.results[0].code, "the model failed"};
   }
 
-  bool Step(bool wait) override { return transport_->Step(wait); }
+  bool Step(bool wait) override {
+    return transport_->Step(wait) != grpc::CompletionQueue::SHUTDOWN;
+  }
   void SetPolled(bool /*polled*/) override {}
   [[nodiscard]] TimePoint last_traffic() const override { return last_traffic_; }
 
@@ -101,7 +100,6 @@ class EchoFloor final : public Floor, private EventSource {
   std::unique_ptr<Transport> transport_;
   std::atomic<int> live_calls_ = 0;
   // The rest belongs to the one poller.
-  inference::ModelInferRequest first_;
   std::optional<ValidRequest> learned_;
   std::uint32_t cursor_ = 0;
   TimePoint last_traffic_;

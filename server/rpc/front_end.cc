@@ -3,12 +3,18 @@
 #include "core/status.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/pollers.h"
+#include "server/rpc/socket_watch.h"
 
 namespace laneway {
 namespace {
 
 // How long clients have to read their last answers.
 constexpr std::chrono::seconds kLastReadLimit(1);
+// A message is three events. After this many with no gap, the poller is the bottleneck, and it
+// works in rounds of that length, which make for larger batches and fewer sends.
+constexpr std::uint64_t kRound = 32;
+// Even a full socket gives a few polls with no event, so a gap is this many.
+constexpr int kEmptyPollsInAGap = 4;
 
 class GrpcFrontEnd final : public FrontEnd, private EventSource {
  public:
@@ -36,8 +42,18 @@ class GrpcFrontEnd final : public FrontEnd, private EventSource {
 
  private:
   bool Step(bool wait) override {
-    if (!wait) site_.dispatcher.Poll(Clock::now());
-    return transport_->Step(wait);
+    thread_local std::uint64_t unbroken = 0;
+    thread_local int empty_polls = 0;
+    if (!wait && (unbroken < kRound || unbroken % kRound == 0)) {
+      HoldWrites();
+      site_.dispatcher.Poll(Clock::now());
+      ReleaseWrites();
+    }
+    const grpc::CompletionQueue::NextStatus status = transport_->Step(wait);
+    const bool got = !wait && status == grpc::CompletionQueue::GOT_EVENT;
+    empty_polls = got ? 0 : std::min(empty_polls + 1, kEmptyPollsInAGap);
+    unbroken = empty_polls == kEmptyPollsInAGap ? 0 : unbroken + (got ? 1 : 0);
+    return status != grpc::CompletionQueue::SHUTDOWN;
   }
 
   void SetPolled(bool polled) override { site_.dispatcher.SetPolled(polled); }

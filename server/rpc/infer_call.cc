@@ -1,5 +1,3 @@
-#include <grpcpp/support/proto_buffer_reader.h>
-
 #include <algorithm>
 
 #include "core/status.h"
@@ -7,6 +5,7 @@
 #include "server/rpc/describe.h"
 #include "server/rpc/reply.h"
 #include "server/rpc/request.h"
+#include "server/rpc/socket_watch.h"
 #include "server/schedule/classifier.h"
 
 namespace laneway {
@@ -96,7 +95,11 @@ class InferCall final : public Message {
     received = Clock::now();
     deadline = DeadlineOf(context_, received);
     site.last_traffic.store(received, std::memory_order_relaxed);
-    if (wire_.Length() <= kLargestInlineCopy) {
+    const bool large = wire_.Length() > kLargestInlineCopy;
+    if (large) WarnOfSlowWork();  // It comes in a thousand pieces.
+    received_bytes_ = CordOf(wire_);
+    wire_.Clear();
+    if (!large) {
       Submit();
     } else {
       SubmitLater();
@@ -116,15 +119,11 @@ class InferCall final : public Message {
   // Hands a large request to the lane that it seems bound for; only its priority can differ.
   void SubmitLater() {
     const Config& config = site_.state.config;
-    std::string name;
-    {
-      grpc::ProtoBufferReader reader(&wire_);  // It must be gone before another thread reads.
-      name = PeekModelName(reader);
-    }
-    const absl::StatusOr<std::size_t> named = FindModel(config, name, "");
+    const absl::StatusOr<std::size_t> named = FindModel(config, PeekModelName(received_bytes_), "");
     lane = config.lanes.size() - 1;
-    if (named.ok()) Route(*named, wire_.Length());
-    const absl::Status posted = site_.intakes[lane].Post(wire_.Length(), [this] { Submit(); });
+    if (named.ok()) RouteUnread(*named);
+    const absl::Status posted =
+        site_.intakes[lane].Post(received_bytes_.size(), [this] { Submit(); });
     if (!posted.ok()) Fail(Outcome::kQueueFull, posted);
   }
 
@@ -138,35 +137,57 @@ class InferCall final : public Message {
     }
   }
 
-  void Route(std::size_t to_model, std::uint64_t bytes) {
+  std::optional<std::size_t> LaneAsked(std::uint64_t bytes) {
     const auto has_header = [this](const std::string& name, const std::string& value) {
       const auto [first, last] = context_.client_metadata().equal_range(name);
       return std::any_of(first, last, [&](const auto& each) { return each.second == value; });
     };
-    model = to_model;
-    lane = Classify(site_.state.config, {model, bytes, valid_.priority}, has_header);
     routed_ = true;
+    return Classify(site_.state.config, {model, bytes, valid_.priority}, has_header);
+  }
+
+  // For a request that is not known to be valid. A refusal is counted there.
+  void RouteUnread(std::size_t named) {
+    model = named;
+    lane = LaneAsked(received_bytes_.size()).value_or(site_.state.config.models[model].lane);
+  }
+
+  void RouteValid(std::size_t named) {
+    model = named;
+    const std::uint64_t bytes = TotalBytes(inputs);
+    const std::optional<std::size_t> asked = LaneAsked(bytes);
+    ServerState& state = site_.state;
+    if (asked && !state.config.lanes[*asked].max_cost) {
+      lane = *asked;
+    } else {
+      const Route route = state.steering.Lock()->costs().Place(model, bytes, asked);
+      lane = route.lane;
+      if (route.moved_from) ++state.metrics.lanes[*route.moved_from].models[model].moved_down;
+    }
+  }
+
+  absl::StatusOr<ValidRequest> Validate(const WireRequest& request, std::size_t named) const {
+    if (site_.state.draining) return absl::UnavailableError("the server is shutting down");
+    LANEWAY_ASSIGN_OR_RETURN(const WorkerReport* report, LoadedReport(site_.state));
+    return ValidateRequest(request, report->models[named]);
   }
 
   // Keeps the id and the tensors only, since queue.bytes counts nothing else of a request.
   absl::Status Read() {
     const Config& config = site_.state.config;
-    inference::ModelInferRequest request;
-    if (grpc::ProtoBufferReader reader(&wire_); !request.ParseFromZeroCopyStream(&reader)) {
-      return absl::InvalidArgumentError("the request is not a well-formed ModelInferRequest");
+    LANEWAY_ASSIGN_OR_RETURN(const WireRequest request, ParseRequest(received_bytes_));
+    LANEWAY_ASSIGN_OR_RETURN(const std::size_t named, FindModel(config, request.head.model_name(),
+                                                                request.head.model_version()));
+    absl::StatusOr<ValidRequest> valid = Validate(request, named);
+    if (!valid.ok()) {
+      RouteUnread(named);
+      return valid.status();
     }
-    const std::size_t wire_bytes = wire_.Length();
-    wire_.Clear();
-    LANEWAY_ASSIGN_OR_RETURN(const std::size_t named,
-                             FindModel(config, request.model_name(), request.model_version()));
-    Route(named, wire_bytes);  // A refusal is counted there.
-    if (site_.state.draining) return absl::UnavailableError("the server is shutting down");
-    LANEWAY_ASSIGN_OR_RETURN(const WorkerReport* report, LoadedReport(site_.state));
-    LANEWAY_ASSIGN_OR_RETURN(valid_, ValidateRequest(request, report->models[model]));
-    id_ = request.id();
-    raw_inputs_.Swap(request.mutable_raw_input_contents());  // The strings stay where they are.
+    received_bytes_.Clear();
+    valid_ = *std::move(valid);
+    id_ = request.head.id();
     inputs = std::move(valid_.inputs);
-    Route(model, TotalBytes(inputs));
+    RouteValid(named);
     queue_timeout =
         std::min(config.lanes[lane].queue.timeout, valid_.timeout.value_or(Duration::max()));
     return absl::OkStatus();
@@ -174,9 +195,8 @@ class InferCall final : public Message {
 
   // A client may be slow to read its answer, and no queue's bound counts these any longer.
   void DropInputs() {
-    decltype(raw_inputs_)().Swap(&raw_inputs_);
-    valid_.packed.clear();
-    wire_.Clear();
+    inputs.clear();
+    received_bytes_.Clear();
   }
 
   LiveCall live_;
@@ -184,8 +204,8 @@ class InferCall final : public Message {
   grpc::ServerContext context_;
   grpc::ByteBuffer wire_;
   grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> writer_{&context_};
+  absl::Cord received_bytes_;  // What was in `wire_`, until it is parsed.
   std::string id_;
-  google::protobuf::RepeatedPtrField<std::string> raw_inputs_;
   ValidRequest valid_;
   bool routed_ = false;
   Event arrived_{*this, &InferCall::OnArrived};

@@ -6,20 +6,11 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
-#include <string>
 
 #include "server/config/config.h"
 #include "server/pool/task_thread.h"
 
-namespace google::protobuf::io {
-class ZeroCopyInputStream;
-}
-
 namespace laneway {
-
-// The model_name of a serialised ModelInferRequest, found without reading its tensors. Empty if it
-// is not among the first fields, where every protobuf library puts it.
-std::string PeekModelName(google::protobuf::io::ZeroCopyInputStream& wire);
 
 // One lane's parsing thread, so that another lane's requests never hold this one's up.
 class Intake {

@@ -7,6 +7,12 @@
 #include "server/rpc/socket_watch.h"
 
 namespace laneway {
+namespace {
+
+// Spares spin only while large messages flow. The first after a pause costs one wake-up.
+constexpr Duration kSpareLinger = std::chrono::milliseconds(200);
+
+}  // namespace
 
 int Pollers::CountFor(int cores) { return std::clamp(cores / 4, 1, 3); }
 
@@ -18,7 +24,11 @@ Pollers::Pollers(EventSource& source, int count) : source_(source), polls_(count
 
 void Pollers::Run(int self) {
   NameThisThread("poller");
-  const SocketWatch watch([this, self] { Pass(self, kVacant); });
+  const SocketWatch watch([this, self] {
+    if (!Pass(self, kVacant)) return;
+    last_vacated_.store(Clock::now(), std::memory_order_relaxed);
+    leader_.notify_all();
+  });
   for (int leader = leader_; leader != kStopped; leader = leader_) {
     if (leader == self) {
       if (Lead(self)) continue;
@@ -26,8 +36,9 @@ void Pollers::Run(int self) {
       leader_.notify_all();
     } else if (leader == kVacant) {
       Pass(kVacant, self);
-    } else if (leader == kAsleep) {
-      leader_.wait(kAsleep);
+    } else if (leader == kAsleep ||
+               Clock::now() - last_vacated_.load(std::memory_order_relaxed) > kSpareLinger) {
+      leader_.wait(leader);
     } else {
       CpuRelax();
     }

@@ -49,6 +49,7 @@ class Pollers {
   EventSource& source_;
   const bool polls_;
   alignas(64) std::atomic<int> leader_ = 0;  // A thread's number, or one of the states above.
+  std::atomic<TimePoint> last_vacated_;
   alignas(64) std::vector<std::jthread> threads_;
 };
 

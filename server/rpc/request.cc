@@ -56,8 +56,8 @@ absl::StatusOr<std::uint64_t> CountParameter(const Parameters& parameters, const
 }
 
 // `raw` is null when the request uses typed contents.
-absl::StatusOr<TensorData> ValidateInput(const InputTensor& input, const TensorSpec& spec,
-                                         const std::string* raw, ValidRequest& valid) {
+absl::StatusOr<InputData> ValidateInput(const InputTensor& input, const TensorSpec& spec,
+                                        const absl::Cord* raw) {
   LANEWAY_RETURN_IF_ERROR(RefuseUnsupported(input.parameters()));
   if (input.datatype() != DataTypeName(spec.type)) {
     return absl::InvalidArgumentError(Cat("its datatype is ", Quote(input.datatype()),
@@ -70,19 +70,25 @@ absl::StatusOr<TensorData> ValidateInput(const InputTensor& input, const TensorS
             shape.size() > kMaxRank ? Cat("of rank ", shape.size()) : FormatShape(shape),
             ", and the model takes ", FormatShape(spec.shape), ", where -1 is any size from 0"));
   }
+  InputData valid{{shape.begin(), shape.end()}, raw != nullptr ? *raw : absl::Cord()};
   if (raw == nullptr) {
-    LANEWAY_ASSIGN_OR_RETURN(std::string packed, PackContents(input.contents(), spec.type, shape));
-    raw = &valid.packed.emplace_front(std::move(packed));
+    LANEWAY_ASSIGN_OR_RETURN(valid.data, PackContents(input.contents(), spec.type, shape));
   } else if (input.has_contents() && input.contents().ByteSizeLong() != 0) {
     return absl::InvalidArgumentError("it has contents, which raw_input_contents rules out");
   }
-  LANEWAY_RETURN_IF_ERROR(CheckTensorData(spec.type, shape, *raw));
-  return TensorData{{shape.begin(), shape.end()}, *raw};
+  if (spec.type == DataType::kBytes) {
+    const absl::string_view flat = valid.data.Flatten();
+    LANEWAY_RETURN_IF_ERROR(CheckTensorData(spec.type, shape, {flat.data(), flat.size()}));
+  } else {
+    LANEWAY_RETURN_IF_ERROR(CheckTensorSize(spec.type, shape, valid.data.size()));
+  }
+  return valid;
 }
 
-absl::Status ValidateInputs(const inference::ModelInferRequest& request, const ModelReport& model,
+absl::Status ValidateInputs(const WireRequest& wire, const ModelReport& model,
                             ValidRequest& valid) {
-  const int raw_count = request.raw_input_contents_size();
+  const inference::ModelInferRequest& request = wire.head;
+  const auto raw_count = std::ssize(wire.raw_inputs);
   std::bitset<kMaxTensors> seen;
   valid.inputs.resize(model.inputs.size());
   if (raw_count != 0 && raw_count != request.inputs_size()) {
@@ -93,9 +99,9 @@ absl::Status ValidateInputs(const inference::ModelInferRequest& request, const M
     const InputTensor& input = request.inputs(i);
     LANEWAY_ASSIGN_OR_RETURN(const std::size_t index,
                              ClaimTensor("input", model.inputs, input.name(), seen));
-    absl::StatusOr<TensorData> data =
+    absl::StatusOr<InputData> data =
         ValidateInput(input, model.inputs[index],
-                      raw_count != 0 ? &request.raw_input_contents(i) : nullptr, valid);
+                      raw_count != 0 ? &wire.raw_inputs[static_cast<std::size_t>(i)] : nullptr);
     if (!data.ok()) return WithContext(data.status(), "input " + Quote(input.name()));
     valid.inputs[index] = *std::move(data);
   }
@@ -144,8 +150,8 @@ absl::StatusOr<std::size_t> FindModel(const Config& config, const std::string& n
                                  config.models.size() > kMostListed ? " and more" : ""));
 }
 
-absl::StatusOr<ValidRequest> ValidateRequest(const inference::ModelInferRequest& request,
-                                             const ModelReport& model) {
+absl::StatusOr<ValidRequest> ValidateRequest(const WireRequest& wire, const ModelReport& model) {
+  const inference::ModelInferRequest& request = wire.head;
   constexpr std::size_t kLongestId = 1024;
   if (request.id().size() > kLongestId) {
     return absl::InvalidArgumentError(
@@ -160,7 +166,7 @@ absl::StatusOr<ValidRequest> ValidateRequest(const inference::ModelInferRequest&
   if (timeout_us != 0 && timeout_us < Duration::max().count() / 1000) {
     valid.timeout = std::chrono::microseconds(timeout_us);
   }
-  LANEWAY_RETURN_IF_ERROR(ValidateInputs(request, model, valid));
+  LANEWAY_RETURN_IF_ERROR(ValidateInputs(wire, model, valid));
   LANEWAY_RETURN_IF_ERROR(ChooseOutputs(request, model, valid));
   return valid;
 }

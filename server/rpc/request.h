@@ -4,14 +4,13 @@
 #include <absl/container/inlined_vector.h>
 #include <absl/status/statusor.h>
 
-#include <forward_list>
 #include <optional>
 #include <string>
 
 #include "core/channel/batch.h"
 #include "core/channel/messages.h"
-#include "proto/inference.pb.h"
 #include "server/config/config.h"
+#include "server/rpc/wire_request.h"
 
 namespace laneway {
 
@@ -23,16 +22,14 @@ absl::StatusOr<std::size_t> FindModel(const Config& config, const std::string& n
                                       const std::string& version);
 
 struct ValidRequest {
-  Tensors inputs;  // In the order declared. Views into the request, or into `packed`.
+  Inputs inputs;
   absl::InlinedVector<std::size_t, 4> outputs;  // Those to send, as indices into the declared.
   std::uint64_t priority = 0;
   std::optional<Duration> timeout;
-  std::forward_list<std::string> packed;  // Typed contents, in their raw form.
 };
 
 // INVALID_ARGUMENT, or UNIMPLEMENTED for an extension of the protocol that would change the result.
 // It allocates in proportion to the request's own size only, never to a shape that it claims.
-absl::StatusOr<ValidRequest> ValidateRequest(const inference::ModelInferRequest& request,
-                                             const ModelReport& model);
+absl::StatusOr<ValidRequest> ValidateRequest(const WireRequest& wire, const ModelReport& model);
 
 }  // namespace laneway

@@ -1,13 +1,18 @@
 #include "server/rpc/socket_watch.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "core/clock.h"
 
@@ -15,14 +20,30 @@ namespace laneway {
 namespace {
 
 constexpr std::size_t kLargeTransfer = std::size_t{64} << 10U;
+constexpr std::size_t kSmallRequest = std::size_t{8} << 10U;
+constexpr std::size_t kLeastReply = 64;  // A smaller write is only flow control.
 constexpr Duration kStaysSlow = std::chrono::milliseconds(200);
 
 thread_local const std::function<void()>* this_threads_watcher = nullptr;
+thread_local std::optional<int> writes_since_hold;
+thread_local std::vector<int> held_sockets;
 
-// Sockets that share an entry only cause each other needless calls of the watcher.
-std::atomic<TimePoint>& SlowUntil(int fd) {
-  static constinit std::array<std::atomic<TimePoint>, 4096> until{};
-  return until.at(static_cast<std::size_t>(fd) % until.size());
+struct SocketNotes {
+  std::atomic<TimePoint> slow_until;
+  std::atomic<std::size_t> small_writes;  // Since the last read.
+};
+
+// Sockets that share an entry only cause each other a few wrong guesses.
+SocketNotes& NotesOn(int fd) {
+  static constinit std::array<SocketNotes, 4096> notes{};
+  return notes.at(static_cast<std::size_t>(fd) % notes.size());
+}
+
+// A client may answer each reply with another request, and many small ones are no large message.
+std::size_t BeyondSmallRequests(int fd, std::size_t bytes) {
+  const std::size_t expected =
+      NotesOn(fd).small_writes.load(std::memory_order_relaxed) * kSmallRequest;
+  return bytes - std::min(bytes, expected);
 }
 
 std::size_t CapacityOf(const msghdr& message) {
@@ -34,9 +55,10 @@ std::size_t CapacityOf(const msghdr& message) {
 // Notes that `bytes` move on a socket, and tells the watcher if it is a slow one.
 bool NoteTransfer(int fd, std::size_t bytes) {
   const TimePoint now = Clock::now();
-  if (bytes >= kLargeTransfer) SlowUntil(fd).store(now + kStaysSlow, std::memory_order_relaxed);
-  const bool slow = now < SlowUntil(fd).load(std::memory_order_relaxed);
-  if (slow && this_threads_watcher != nullptr) (*this_threads_watcher)();
+  if (bytes >= kLargeTransfer)
+    NotesOn(fd).slow_until.store(now + kStaysSlow, std::memory_order_relaxed);
+  const bool slow = now < NotesOn(fd).slow_until.load(std::memory_order_relaxed);
+  if (slow) WarnOfSlowWork();
   return slow;
 }
 
@@ -48,6 +70,21 @@ SocketWatch::SocketWatch(std::function<void()> on_slow) : on_slow_(std::move(on_
 
 SocketWatch::~SocketWatch() { this_threads_watcher = nullptr; }
 
+void WarnOfSlowWork() {
+  if (this_threads_watcher != nullptr) (*this_threads_watcher)();
+  ReleaseWrites();
+}
+
+void HoldWrites() { writes_since_hold = 0; }
+
+void ReleaseWrites() {
+  writes_since_hold.reset();
+  // Clearing the option sends what waits. A socket that has closed since has sent it anyway.
+  constexpr int kOff = 0;
+  for (const int fd : held_sockets) setsockopt(fd, IPPROTO_TCP, TCP_CORK, &kOff, sizeof kOff);
+  held_sockets.clear();
+}
+
 }  // namespace laneway
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's are reserved.
@@ -57,15 +94,26 @@ extern "C" ssize_t recvmsg(int fd, msghdr* message, int flags) {
   if (int waiting = 0; !laneway::NoteTransfer(fd, 0) &&
                        laneway::CapacityOf(*message) > laneway::kLargeTransfer &&
                        ioctl(fd, FIONREAD, &waiting) == 0) {
-    laneway::NoteTransfer(fd, static_cast<std::size_t>(waiting));
+    laneway::NoteTransfer(fd, laneway::BeyondSmallRequests(fd, static_cast<std::size_t>(waiting)));
   }
   const ssize_t received = syscall(SYS_recvmsg, fd, message, flags);
-  if (received > 0) laneway::NoteTransfer(fd, static_cast<std::size_t>(received));
+  if (received > 0) {
+    laneway::NoteTransfer(fd, laneway::BeyondSmallRequests(fd, static_cast<std::size_t>(received)));
+    laneway::NotesOn(fd).small_writes.store(0, std::memory_order_relaxed);
+  }
   return received;
 }
 
 extern "C" ssize_t sendmsg(int fd, const msghdr* message, int flags) {
-  laneway::NoteTransfer(fd, laneway::CapacityOf(*message));
+  const std::size_t bytes = laneway::CapacityOf(*message);
+  if (bytes >= laneway::kLeastReply && bytes < laneway::kLargeTransfer) {
+    laneway::NotesOn(fd).small_writes.fetch_add(1, std::memory_order_relaxed);
+  }
+  laneway::NoteTransfer(fd, bytes);
+  if (laneway::writes_since_hold && ++*laneway::writes_since_hold > 2) {
+    flags |= MSG_MORE;  // NOLINT(hicpp-signed-bitwise)
+    if (std::ranges::count(laneway::held_sockets, fd) == 0) laneway::held_sockets.push_back(fd);
+  }
   return syscall(SYS_sendmsg, fd, message, flags);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

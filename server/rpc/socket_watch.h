@@ -25,4 +25,13 @@ class SocketWatch {
   std::function<void()> on_slow_;
 };
 
+// Tells this thread's watcher, if it has one, of slow work that is no transfer.
+void WarnOfSlowWork();
+
+// From HoldWrites until ReleaseWrites, the kernel collects this thread's writes after the first
+// two, and then sends each socket's at once. Sending is most of the cost of a small reply. Slow
+// work releases them too.
+void HoldWrites();
+void ReleaseWrites();
+
 }  // namespace laneway

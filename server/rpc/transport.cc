@@ -34,13 +34,29 @@ absl::StatusOr<std::unique_ptr<Transport>> Transport::Listen(const Config& confi
           ": the port is busy, or the address is not this machine's; --listen sets another"));
 }
 
-bool Transport::Step(bool wait) const {
+absl::Cord CordOf(const grpc::ByteBuffer& wire) {
+  std::vector<grpc::Slice> slices;
+  absl::Cord cord;
+  if (!wire.Dump(&slices).ok()) return cord;  // The call had no message.
+  for (grpc::Slice& slice : slices) {
+    const absl::string_view bytes(reinterpret_cast<const char*>(slice.begin()), slice.size());
+    // A tiny slice holds its bytes within itself, where they would not outlive a move.
+    if (bytes.size() <= sizeof(grpc_slice)) {
+      cord.Append(bytes);
+    } else {
+      cord.Append(absl::MakeCordFromExternal(bytes, [kept = std::move(slice)] {}));
+    }
+  }
+  return cord;
+}
+
+grpc::CompletionQueue::NextStatus Transport::Step(bool wait) const {
   void* tag = nullptr;
   bool ok = false;
   const grpc::CompletionQueue::NextStatus status = queue->AsyncNext(
       &tag, &ok, wait ? gpr_inf_future(GPR_CLOCK_MONOTONIC) : gpr_time_0(GPR_CLOCK_MONOTONIC));
   if (status == grpc::CompletionQueue::GOT_EVENT) static_cast<CallEvent*>(tag)->Proceed(ok);
-  return status != grpc::CompletionQueue::SHUTDOWN;
+  return status;
 }
 
 }  // namespace laneway

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/strings/cord.h>
 #include <grpcpp/completion_queue.h>
 #include <grpcpp/server.h>
 
@@ -33,8 +34,8 @@ struct Transport {
   // Listens on the configuration's `listen`.
   static absl::StatusOr<std::unique_ptr<Transport>> Listen(const Config& config);
 
-  // Handles at most one event, waiting for it if `wait`. False once the queue has shut down.
-  [[nodiscard]] bool Step(bool wait) const;
+  // Handles at most one event, waiting for it if `wait`.
+  [[nodiscard]] grpc::CompletionQueue::NextStatus Step(bool wait) const;
 
   Address address;  // With the port really taken.
   Inference inference;
@@ -42,6 +43,9 @@ struct Transport {
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   std::unique_ptr<grpc::Server> server;
 };
+
+// Shares the buffer's memory.
+absl::Cord CordOf(const grpc::ByteBuffer& wire);
 
 inline grpc::Status GrpcStatus(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};

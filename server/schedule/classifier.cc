@@ -4,7 +4,8 @@
 
 namespace laneway {
 
-std::size_t Classify(const Config& config, const MessageTraits& message, HeaderTest has_header) {
+std::optional<std::size_t> Classify(const Config& config, const MessageTraits& message,
+                                    HeaderTest has_header) {
   for (const Rule& rule : config.rules) {
     if (rule.model.value_or(message.model) == message.model &&
         message.bytes >= rule.min_bytes.value_or(0) &&
@@ -16,7 +17,8 @@ std::size_t Classify(const Config& config, const MessageTraits& message, HeaderT
     }
   }
   if (message.priority >= 1 && message.priority <= config.lanes.size()) return message.priority - 1;
-  return config.models.at(message.model).lane;
+  const ModelConfig& model = config.models.at(message.model);
+  return model.placed_by_cost ? std::nullopt : std::optional(model.lane);
 }
 
 }  // namespace laneway

@@ -4,6 +4,7 @@
 #include <absl/functional/function_ref.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "server/config/config.h"
@@ -19,7 +20,9 @@ struct MessageTraits {
   std::uint64_t priority = 0;  // 1 is the first lane; 0, or past the last, expresses no wish.
 };
 
-// The lane of the first rule that matches, else of the priority, else of the model.
-std::size_t Classify(const Config& config, const MessageTraits& message, HeaderTest has_header);
+// The lane of the first rule that matches, else of the priority, else of the model. Nothing if the
+// model has none either.
+std::optional<std::size_t> Classify(const Config& config, const MessageTraits& message,
+                                    HeaderTest has_header);
 
 }  // namespace laneway

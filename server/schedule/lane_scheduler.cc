@@ -31,10 +31,27 @@ absl::Status LaneScheduler::Admit(Ticket ticket) {
     return absl::UnavailableError(
         Cat("the queue is full: queue.bytes is ", FormatBytes(limits_.bytes)));
   }
+  if (messages_ == 0) progressed_ = ticket.received;
+  if (const Duration wait = ExpectedWait(ticket.received);
+      wait > Duration::zero() && ticket.received + wait > ticket.expires) {
+    return absl::DeadlineExceededError(
+        Cat("the message would wait about ", RoughDuration(wait), ", and its ",
+            ticket.expires == ticket.deadline ? "deadline" : "queue timeout", " allows ",
+            RoughDuration(std::max(ticket.expires - ticket.received, Duration::zero()))));
+  }
+  cost_ += ticket.cost;
   ++messages_;
   bytes_ += ticket.bytes;
   Enqueue(std::move(ticket));
   return absl::OkStatus();
+}
+
+Duration LaneScheduler::ExpectedWait(TimePoint now) const {
+  Duration in_slots{};
+  for (const SlotUse& slot : slots_) {
+    for (const Ticket& ticket : slot.tickets) in_slots += ticket.cost;
+  }
+  return cost_ - std::clamp<Duration>(now - progressed_, {}, in_slots);
 }
 
 bool LaneScheduler::Cancel(MessageId id) {
@@ -42,6 +59,16 @@ bool LaneScheduler::Cancel(MessageId id) {
   if (found == waiting_.end()) return false;
   Forget(Dequeue(found));
   return true;
+}
+
+std::vector<MessageId> LaneScheduler::CancelSlices(MessageId id) {
+  std::vector<MessageId> cancelled;
+  for (auto next = waiting_.lower_bound(id);
+       next != waiting_.end() && next->second.slice && next->first < id + kMostSlices;) {
+    cancelled.push_back(next->first);
+    Forget(Dequeue(next++));
+  }
+  return cancelled;
 }
 
 std::vector<MessageId> LaneScheduler::Expire(TimePoint now) {
@@ -54,6 +81,28 @@ std::vector<MessageId> LaneScheduler::Expire(TimePoint now) {
 
 TimePoint LaneScheduler::next_expiry() const {
   return expiries_.empty() ? TimePoint::max() : expiries_.begin()->first;
+}
+
+const Ticket* LaneScheduler::Peek() const {
+  if (waiting_.empty() || std::ranges::all_of(slots_, &SlotUse::taken)) return nullptr;
+  return &waiting_.begin()->second;
+}
+
+void LaneScheduler::Slice(std::uint64_t count) {
+  Ticket rest = Dequeue(waiting_.begin());
+  slices_left_[rest.id] = count;
+  for (; count > 0; --count) {
+    const Ticket slice{.id = rest.id++,
+                       .model = rest.model,
+                       .bytes = rest.bytes / count,
+                       .expires = rest.deadline,
+                       .deadline = rest.deadline,
+                       .cost = rest.cost / static_cast<std::int64_t>(count),
+                       .slice = true};
+    rest.bytes -= slice.bytes;
+    rest.cost -= slice.cost;
+    Enqueue(slice);
+  }
 }
 
 std::optional<Dispatch> LaneScheduler::Next() {
@@ -85,7 +134,8 @@ std::optional<Dispatch> LaneScheduler::Next() {
   return dispatch;
 }
 
-void LaneScheduler::Release(std::uint32_t slot) {
+void LaneScheduler::Release(std::uint32_t slot, TimePoint now) {
+  progressed_ = now;
   for (const Ticket& ticket : slots_.at(slot).tickets) Forget(ticket);
   slots_.at(slot).tickets.clear();
 }
@@ -113,8 +163,14 @@ Ticket LaneScheduler::Dequeue(Waiting::iterator waiting) {
 }
 
 void LaneScheduler::Forget(const Ticket& ticket) {
-  --messages_;
   bytes_ -= ticket.bytes;
+  cost_ -= ticket.cost;
+  if (ticket.slice) {
+    const auto left = slices_left_.find(ticket.id - (ticket.id % kMostSlices));
+    if (--left->second != 0) return;
+    slices_left_.erase(left);
+  }
+  --messages_;
 }
 
 }  // namespace laneway

@@ -16,8 +16,10 @@
 
 namespace laneway {
 
-// Ids rise with arrival, and so give the order of service.
+// Ids rise with arrival, and so give the order of service. Those of messages that may be sliced are
+// multiples of kMostSlices, since slices take the ids from their message's on.
 using MessageId = std::uint64_t;
+inline constexpr MessageId kMostSlices = 1024;
 
 // What the scheduler needs to know of a message.
 struct Ticket {
@@ -31,6 +33,9 @@ struct Ticket {
   std::int64_t rows = 0;
   std::int64_t max_rows = 0;
   Shape row_shape;
+  TimePoint received;
+  Duration cost{};  // The least device time that it is expected to add to the lane's.
+  bool slice = false;
 };
 
 struct LaneLimits {
@@ -53,19 +58,29 @@ class LaneScheduler {
   explicit LaneScheduler(const LaneLimits& limits) : limits_(limits), slots_(limits.slots) {}
 
   // UNAVAILABLE means full for now, and RESOURCE_EXHAUSTED that the message will never fit.
+  // DEADLINE_EXCEEDED means that those ahead of it are expected to take it past `expires`.
   absl::Status Admit(Ticket ticket);
 
   // Removes a waiting message. False if it is not waiting, as when it is in a slot.
   bool Cancel(MessageId id);
 
+  // Removes and returns the slices of a message that still wait.
+  std::vector<MessageId> CancelSlices(MessageId id);
+
   // Removes and returns the waiting messages whose time is up.
   std::vector<MessageId> Expire(TimePoint now);
   [[nodiscard]] TimePoint next_expiry() const;
 
+  // The message that Next would take first; null if it would take none.
+  [[nodiscard]] const Ticket* Peek() const;
+  // Replaces that one with its slices, which never join a batch, and wait until its deadline. They
+  // count as one message until the last of them is gone.
+  void Slice(std::uint64_t count);
+
   // Takes a slot, if one is free and a message waits. Then call Release or Requeue, and then Free.
   std::optional<Dispatch> Next();
   // The slot's messages are about to be answered, and no longer count against the limits.
-  void Release(std::uint32_t slot);
+  void Release(std::uint32_t slot, TimePoint now = {});
   // The slot's messages wait again, in their old places; if `alone`, never again in a batch, and
   // until their deadlines, since they have had their turn within their timeouts.
   void Requeue(std::uint32_t slot, bool alone);
@@ -83,6 +98,7 @@ class LaneScheduler {
     std::vector<Ticket> tickets;
   };
 
+  [[nodiscard]] Duration ExpectedWait(TimePoint now) const;
   void Enqueue(Ticket ticket);
   Ticket Dequeue(Waiting::iterator waiting);
   void Forget(const Ticket& ticket);
@@ -91,6 +107,9 @@ class LaneScheduler {
   Waiting waiting_;
   std::set<std::pair<TimePoint, MessageId>> expiries_;
   std::vector<SlotUse> slots_;
+  std::map<MessageId, std::uint64_t> slices_left_;
+  Duration cost_{};       // Of all that are admitted.
+  TimePoint progressed_;  // When the lane last began a batch, as near as is known.
   std::uint64_t messages_ = 0;
   std::uint64_t bytes_ = 0;
 };

@@ -1,0 +1,277 @@
+#include "server/schedule/controller.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/text.h"
+
+namespace laneway {
+namespace {
+
+constexpr int kMostAutoSlices = 8;
+// With no p99_target, sliced work may take this much longer than it would whole on every SM.
+constexpr double kUsualSlowest = 1.17;
+// Gates leave a little more than min_progress, for the time that they take themselves.
+constexpr double kProgressMargin = 1.1;
+
+// Sizes within a factor of two are one kind.
+int KindOfSize(std::uint64_t bytes) { return static_cast<int>(std::bit_width(bytes)); }
+
+std::string InWords(const SettingView& view) {
+  return Cat(IsolationName(view.isolation), " on ", view.sms, " SMs",
+             view.setting.slices > 1 ? Cat(", in ", view.setting.slices, " slices") : "",
+             view.setting.apart ? ", with the first lane apart" : "");
+}
+
+}  // namespace
+
+Controller::Controller(const Config& config, const WorkerReport& report)
+    : config_(config),
+      report_(report),
+      costs_(config, report),
+      lanes_(config.lanes.size()),
+      latest_mode_(report.device.isolation) {
+  for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
+    const std::optional<LatencyTarget>& target = config.lanes[lane].p99_target;
+    if (!target && (lane != 0 || config.isolation != Isolation::kAuto)) continue;
+    Duration device_time{};
+    for (std::size_t model = 0; model < config.models.size(); ++model) {
+      if (config.models[model].lane != lane) continue;
+      device_time = std::max(device_time, costs_.latest_cost(model));
+    }
+    lanes_[lane].watch.emplace(target, device_time);
+  }
+}
+
+Prepared Controller::PreparedFor(std::size_t lane, const MessageSize& size) const {
+  const ModelConfig& model = config_.models[size.model];
+  const LaneReport& granted = report_.lanes[lane];
+  Prepared prepared{.apart = report_.lanes[0].other_sms != 0};
+  prepared.ungated = std::ranges::all_of(
+      std::span(lanes_).first(lane), [](const Lane& urgent) { return urgent.watch.has_value(); });
+  if (granted.other_sms > granted.sms && (model.placed_by_cost || model.lane == lane)) {
+    prepared.whole = 1.0 * granted.other_sms / granted.sms;
+  }
+  while (prepared.most_slices < kMostAutoSlices && SliceRows(size, 2 * prepared.most_slices) != 0) {
+    prepared.most_slices *= 2;
+  }
+  return prepared;
+}
+
+// Within the prepared sizes it is one of them, so that no slice is mostly padding.
+std::int64_t Controller::SliceRows(const MessageSize& size, int slices) const {
+  const std::vector<std::int64_t>& sizes = report_.models[size.model].slice_sizes;
+  if (slices == 1 || size.rows < slices || sizes.empty()) return 0;
+  const std::int64_t rows = (size.rows + slices - 1) / slices;
+  if (rows > sizes.back()) return rows;
+  const auto above = std::ranges::upper_bound(sizes, rows);
+  return above == sizes.begin() ? 0 : *std::prev(above);
+}
+
+Demand Controller::DemandOn(std::size_t lane, TimePoint now) const {
+  Demand demand{.allowance = Duration::max()};
+  for (const Lane& urgent : std::span(lanes_).first(lane)) {
+    if (!urgent.watch) continue;
+    demand.rate += urgent.watch->Rate(now);
+    if (urgent.watch->Allowance() >= demand.allowance) continue;
+    demand.allowance = urgent.watch->Allowance();
+    demand.device_time = urgent.watch->device_time();
+    demand.slowest = urgent.watch->configured() ? 1 / LeastOpen(lane) : kUsualSlowest;
+  }
+  return demand;
+}
+
+// Work that urgent kernels slow even while its gate is open needs the gate open for longer.
+float Controller::LeastOpen(std::size_t lane) const {
+  const double progress = config_.lanes[lane].min_progress.value_or(kUsualMinProgress);
+  const double fewer_sms = 1.0 * report_.device.sms / report_.lanes[lane].sms;
+  const double share = std::max(progress, kLeastMinProgress) / 100 * kProgressMargin *
+                       lanes_[lane].slowdown * (config_.lanes[lane].gpu_share ? 1 : fewer_sms);
+  return static_cast<float>(std::min(share, 1.0));
+}
+
+Plan Controller::Choose(std::size_t lane, const MessageSize& size, bool backlog, TimePoint now) {
+  Plan plan{.slice_rows = config_.models[size.model].spec.slice_rows.value_or(0)};
+  if (lane == 0) {
+    for (const Lane& later : lanes_) {
+      for (const Run& run : later.runs) {
+        if (run.ended > now && run.plan.setting.apart) plan.batch.placement = Placement::kOther;
+      }
+    }
+  } else if (config_.isolation == Isolation::kAuto) {
+    auto& searches = lanes_[lane].searches;
+    const std::pair kind(size.model, KindOfSize(size.bytes));
+    auto found = searches.find(kind);
+    const bool first = found == searches.end();
+    if (first) found = searches.emplace(kind, PreparedFor(lane, size)).first;
+    SettingSearch& search = found->second;
+    const std::uint64_t changes = search.changes();
+    plan.search = &search;
+    plan.setting = search.Choose(DemandOn(lane, now), backlog, now);
+    if (plan.slice_rows == 0) plan.slice_rows = SliceRows(size, plan.setting.slices);
+    if (plan.setting.whole) plan.batch.placement = Placement::kOther;
+    lanes_[lane].latest[size.model] = &search;
+    latest_mode_ = ModeOf(plan.setting);
+    if (search.changes() != changes) {
+      const SettingView view = Describe(lane, size.model, search);
+      news_.push_back(Cat("auto: model ", config_.models[size.model].spec.name, " in lane ",
+                          config_.lanes[lane].name, " runs under ", InWords(view), ": ",
+                          kReasonTexts.at(static_cast<std::size_t>(view.why))));
+    }
+  }
+  if (lane != 0 && HasGates(report_.device.isolation) && plan.setting.gate) {
+    plan.batch.least_open = LeastOpen(lane);
+  }
+  if (plan.slice_rows >= size.rows) plan.slice_rows = 0;
+  lanes_[lane].latest_plan = plan;
+  return plan;
+}
+
+void Controller::Begin(std::size_t lane, std::uint32_t slot, const Plan& plan, TimePoint now) {
+  lanes_[lane].runs.at(slot) = {plan, now, TimePoint::max()};
+}
+
+void Controller::End(std::size_t lane, std::uint32_t slot, TimePoint now) {
+  auto& runs = lanes_[lane].runs;
+  runs.at(slot).ended = std::min(runs.at(slot).ended, now);
+  runs.back() = runs.at(slot);
+}
+
+// What `lane` was running meanwhile: of its batches that overlap, the one that began first.
+const Controller::Run* Controller::Beside(std::size_t lane, const BatchDone& batch) const {
+  const Run* first = nullptr;
+  for (const Run& run : lanes_[lane].runs) {
+    if (run.began > batch.finished || run.ended <= batch.started) continue;
+    if (first == nullptr || run.began < first->began) first = &run;
+  }
+  return first;
+}
+
+void Controller::Record(std::size_t lane, std::uint32_t slot, const BatchDone& batch,
+                        TimePoint now) {
+  Lane& own = lanes_[lane];
+  Run& run = own.runs.at(slot);
+  run.ended = batch.finished;
+  const Duration running = std::max(batch.times.compute - batch.times.paused, Duration(1));
+  const double parts =
+      static_cast<double>(batch.whole_bytes + 1) / static_cast<double>(batch.bytes + 1);
+  const Duration whole_running = Scaled(running, parts);
+  bool contended = false;
+  for (std::size_t other = 0; other < lanes_.size(); ++other) {
+    contended = contended || (other != lane && Beside(other, batch) != nullptr);
+  }
+  // Apart, a batch is slower than the model is.
+  const bool apart = lane == 0 && run.plan.batch.placement == Placement::kOther;
+  costs_.Record(lane, batch.model, batch.whole_bytes, whole_running, contended || apart);
+  const Duration alone =
+      std::clamp(costs_.in(lane, batch.model).Expect(batch.whole_bytes).value_or(whole_running),
+                 Duration(1), whole_running);
+  own.slowdown += ((ToSeconds(whole_running) / ToSeconds(alone)) - own.slowdown) / 4;
+
+  if (run.plan.search != nullptr) {
+    run.plan.search->RecordWork(
+        run.plan.setting,
+        {.seconds_per_byte = ToSeconds(running) / static_cast<double>(batch.bytes + 1),
+         .running = whole_running,
+         .paused_share = ToSeconds(batch.times.paused) / ToSeconds(running + batch.times.paused),
+         .longest_stretch = batch.times.longest_stretch});
+  }
+  if (own.watch) {
+    // A graph's time is known even if this lane has never had the device to itself.
+    const bool graphed = lane == 0 && !apart && batch.graph_alone != Duration::zero();
+    Judge(lane, batch, graphed ? batch.graph_alone : Scaled(alone, 1 / parts), now);
+  }
+}
+
+// Works out how much later lanes delayed the batch, and holds their settings to account.
+void Controller::Judge(std::size_t lane, const BatchDone& batch, Duration alone, TimePoint now) {
+  Lane& own = lanes_[lane];
+  if (!own.watch) return;
+  absl::InlinedVector<const Plan*, 2> beside;
+  bool room = true;  // Whether SMs were kept free, so that its first kernel began at once.
+  for (std::size_t later = lane + 1; later < lanes_.size(); ++later) {
+    const Run* run = Beside(later, batch);
+    if (run == nullptr) continue;
+    beside.push_back(&run->plan);
+    room = room && WithoutGates(report_.device.isolation) == Isolation::kFence &&
+           !run->plan.setting.whole && report_.lanes[later].sms < report_.lanes[lane].sms;
+  }
+  // With room, a slow launch is the host's doing, and no setting would mend it.
+  const Duration launch = batch.finished - batch.started - batch.times.compute;
+  if (room)
+    own.launch_time +=
+        (std::min(launch, (2 * own.launch_time) + Duration(10'000)) - own.launch_time) / 16;
+  Duration delay = batch.times.compute - batch.times.paused - alone;
+  if (!room) delay += launch - own.launch_time;
+  if (beside.empty() || delay < Duration::zero()) delay = {};
+  const auto carried = [before = own.finished, delay = own.delay](TimePoint received) {
+    return std::clamp<Duration>(before - received, {}, delay);
+  };
+  own.finished = batch.finished;
+  own.delay = delay + (batch.received.empty() ? Duration::zero() : carried(batch.received.front()));
+  for (const TimePoint received : batch.received) {
+    // One that queued behind a delayed batch was delayed by that too.
+    const Duration total = delay + carried(received);
+    own.watch->Record(now - received, total, alone, now);
+    const Duration lateness = own.watch->Lateness(now - received, total);
+    for (const Plan* plan : beside) {
+      if (plan->search == nullptr) continue;
+      plan->search->RecordLateness(plan->setting, lateness, own.watch->Allowance(), now);
+    }
+  }
+}
+
+Isolation Controller::ModeOf(const Setting& setting) const {
+  const Isolation mode =
+      setting.whole ? Isolation::kPriority : WithoutGates(report_.device.isolation);
+  return setting.gate ? WithGates(mode) : mode;
+}
+
+SettingView Controller::Describe(std::size_t lane, std::size_t model,
+                                 const SettingSearch& search) const {
+  const Setting& setting = search.setting();
+  const LaneReport& granted = report_.lanes[lane];
+  return {lane,    model,          ModeOf(setting), setting.whole ? granted.other_sms : granted.sms,
+          setting, search.reason()};
+}
+
+TargetState Controller::StateOf(std::size_t lane) const {
+  const std::optional<TargetWatch>& watch = lanes_[lane].watch;
+  if (!watch || !watch->recent_p99()) return TargetState::kUnknown;
+  if (watch->recent_p99() <= watch->Target()) return TargetState::kMet;
+  if (config_.isolation != Isolation::kAuto) return TargetState::kMissed;
+  const auto gave_up = [](const Lane& later) {
+    return later.latest_plan.search != nullptr && later.latest_plan.search->unreachable();
+  };
+  return watch->idle_p99() > watch->Target() ||
+                 std::ranges::any_of(std::span(lanes_).subspan(lane + 1), gave_up)
+             ? TargetState::kUnreachable
+             : TargetState::kMissed;
+}
+
+ControllerView Controller::View() const {
+  ControllerView view{.isolation = latest_mode_};
+  for (std::size_t i = 0; i < lanes_.size(); ++i) {
+    const Lane& lane = lanes_[i];
+    const bool other = lane.latest_plan.batch.placement == Placement::kOther;
+    LaneView& seen = view.lanes.emplace_back(LaneView{
+        .state = StateOf(i), .sms = other ? report_.lanes[i].other_sms : report_.lanes[i].sms});
+    if (lane.watch) {
+      const std::optional<LatencyTarget>& target = config_.lanes[i].p99_target;
+      seen.idle_p99 = lane.watch->idle_p99();
+      if (seen.idle_p99 || (target && std::holds_alternative<Duration>(*target))) {
+        seen.target = lane.watch->Target();
+      }
+    }
+    for (const auto& [kind, search] : lane.searches) seen.setting_changes += search.changes();
+    for (const auto& [model, search] : lane.latest) {
+      view.settings.push_back(Describe(i, model, *search));
+    }
+  }
+  for (std::size_t i = 0; i < config_.models.size(); ++i) {
+    view.models.push_back({costs_.latest_cost(i), costs_.latest_lane(i)});
+  }
+  return view;
+}
+
+}  // namespace laneway

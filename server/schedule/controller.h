@@ -1,0 +1,137 @@
+// Says how each batch runs, and learns from how it went. Under `auto` it searches for each kind of
+// heavy message's setting; under the other modes it only applies the configuration. Events and the
+// time go in, and decisions come out: there is no thread, lock or clock here.
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/channel/channel.h"
+#include "core/channel/messages.h"
+#include "server/config/config.h"
+#include "server/schedule/costs.h"
+#include "server/schedule/setting_search.h"
+#include "server/schedule/target_watch.h"
+
+namespace laneway {
+
+// How one message is to run. Its slices, and any messages that join its batch, share it.
+struct Plan {
+  BatchSetting batch;
+  std::int64_t slice_rows = 0;      // 0 to run whole.
+  SettingSearch* search = nullptr;  // The controller's own, like `setting`.
+  Setting setting;
+};
+
+struct MessageSize {
+  std::size_t model = 0;
+  std::uint64_t bytes = 0;
+  std::int64_t rows = 0;  // 0 unless they are independent.
+};
+
+struct BatchDone {
+  std::size_t model = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t whole_bytes = 0;  // Of its message if it is a slice; else the same.
+  TimePoint started;
+  TimePoint finished;
+  DeviceTimes times;
+  Duration graph_alone{};
+  std::span<const TimePoint> received;  // Of each message that it answered.
+};
+
+struct SettingView {
+  std::size_t lane = 0;
+  std::size_t model = 0;
+  Isolation isolation = Isolation::kNone;
+  int sms = 0;
+  Setting setting;
+  Reason why = Reason::kNew;
+};
+
+enum class TargetState : std::uint8_t { kUnknown, kMet, kMissed, kUnreachable };
+inline constexpr std::array kTargetStateNames = {"", "met", "missed", "unreachable"};
+
+struct LaneView {
+  std::optional<Duration> target;
+  std::optional<Duration> idle_p99;
+  TargetState state = TargetState::kUnknown;
+  int sms = 0;  // Of its latest batch.
+  std::uint64_t setting_changes = 0;
+};
+
+struct ModelView {
+  Duration cost{};       // At its latest size.
+  std::size_t lane = 0;  // Its own, or the latest that its cost chose.
+};
+
+struct ControllerView {
+  Isolation isolation = Isolation::kNone;  // Of the latest batch in a later lane.
+  std::vector<LaneView> lanes;
+  std::vector<ModelView> models;
+  std::vector<SettingView> settings;  // The latest for each lane and model.
+};
+
+class Controller {
+ public:
+  // Both must outlive it.
+  Controller(const Config& config, const WorkerReport& report);
+
+  [[nodiscard]] Costs& costs() { return costs_; }
+  [[nodiscard]] const Costs& costs() const { return costs_; }
+
+  // For the message that is next in `lane`. `backlog` says that the lane has others.
+  Plan Choose(std::size_t lane, const MessageSize& size, bool backlog, TimePoint now);
+
+  // A slot is in use from Begin to End. Record comes between them, for a batch that succeeded.
+  void Begin(std::size_t lane, std::uint32_t slot, const Plan& plan, TimePoint now);
+  void Record(std::size_t lane, std::uint32_t slot, const BatchDone& batch, TimePoint now);
+  void End(std::size_t lane, std::uint32_t slot, TimePoint now);
+
+  [[nodiscard]] ControllerView View() const;
+  // The changes of setting since the last call, as lines for the log.
+  std::vector<std::string> TakeNews() { return std::exchange(news_, {}); }
+
+ private:
+  struct Run {
+    Plan plan;
+    TimePoint began;
+    TimePoint ended;  // TimePoint::max() while it runs.
+  };
+
+  struct Lane {
+    std::optional<TargetWatch> watch;
+    std::array<Run, kSlotsPerLane + 1> runs;  // Each slot's, and the last that ended.
+    Duration launch_time{};                   // A batch's usual time beyond the device's own.
+    TimePoint finished;  // Its last batch, and how much later lanes delayed that.
+    Duration delay{};
+    double slowdown = 1;  // Of its work by other lanes, pauses aside.
+    std::map<std::pair<std::size_t, int>, SettingSearch> searches;  // By model and size.
+    std::map<std::size_t, const SettingSearch*> latest;             // By model.
+    Plan latest_plan;
+  };
+
+  [[nodiscard]] Prepared PreparedFor(std::size_t lane, const MessageSize& size) const;
+  [[nodiscard]] std::int64_t SliceRows(const MessageSize& size, int slices) const;
+  [[nodiscard]] Demand DemandOn(std::size_t lane, TimePoint now) const;
+  [[nodiscard]] float LeastOpen(std::size_t lane) const;
+  [[nodiscard]] const Run* Beside(std::size_t lane, const BatchDone& batch) const;
+  void Judge(std::size_t lane, const BatchDone& batch, Duration alone, TimePoint now);
+  [[nodiscard]] SettingView Describe(std::size_t lane, std::size_t model,
+                                     const SettingSearch& search) const;
+  [[nodiscard]] Isolation ModeOf(const Setting& setting) const;
+  [[nodiscard]] TargetState StateOf(std::size_t lane) const;
+
+  const Config& config_;
+  const WorkerReport& report_;
+  Costs costs_;
+  std::vector<Lane> lanes_;
+  Isolation latest_mode_;
+  std::vector<std::string> news_;
+};
+
+}  // namespace laneway

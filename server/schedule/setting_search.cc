@@ -1,0 +1,246 @@
+#include "server/schedule/setting_search.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+namespace laneway {
+namespace {
+
+using std::chrono::microseconds;
+using std::chrono::milliseconds;
+using std::chrono::minutes;
+using std::chrono::seconds;
+
+// A setting fails when late messages run four ahead of this share of all messages. So one that is
+// late 10% of the time fails within some 50, and one at 0.3% almost never.
+constexpr double kLateShare = 0.012;
+constexpr double kFailingSuspicion = 4;
+constexpr int kMessagesToProve = 300;
+constexpr int kMessagesForHeadroom = 100;
+constexpr int kMessagesRemembered = 2000;
+
+constexpr Duration kFirstRetry = seconds(30);  // It doubles with each failure, up to 16 minutes.
+constexpr Duration kFirstDwell = milliseconds(400);
+constexpr Duration kLongestDwell = minutes(1);
+constexpr double kWorthAMove = 1.025;
+constexpr double kWorthHaste = 1.2;
+constexpr int kMessagesToPrice = 4;
+
+constexpr double kLeastRate = 5;     // With less traffic, a trial would go unjudged for too long.
+constexpr double kMostExposed = 20;  // Urgent messages beside a trial, before it can be ended.
+constexpr Duration kShortestSlice = microseconds(500);  // The host must keep ahead of the slices.
+constexpr double kGuessedSlicingCost = 1.01;            // For each doubling.
+
+bool AtLeastAsSafe(const Setting& a, const Setting& b) {
+  return (!a.whole || b.whole) && a.gate >= b.gate && a.apart >= b.apart && a.slices >= b.slices;
+}
+
+}  // namespace
+
+SettingSearch::SettingSearch(const Prepared& prepared)
+    : whole_(prepared.whole), dwell_(kFirstDwell) {
+  for (const bool whole : {false, true}) {
+    if (whole && !prepared.whole) continue;
+    for (int slices = 1; slices <= prepared.most_slices; slices *= 2) {
+      entries_.push_back({.setting = {.whole = whole, .slices = slices}});
+    }
+    if (prepared.ungated) entries_.push_back({.setting = {.whole = whole, .gate = false}});
+  }
+  if (prepared.apart) entries_.push_back({.setting = {.apart = true}});
+}
+
+SettingSearch::Entry& SettingSearch::EntryOf(const Setting& setting) {
+  return *std::ranges::find(entries_, setting, &Entry::setting);
+}
+
+void SettingSearch::RecordWork(const Setting& setting, const Work& work) {
+  std::optional<Work>& known = EntryOf(setting).work;
+  if (!known) known = work;
+  const double change = 1 + (((work.seconds_per_byte / known->seconds_per_byte) - 1) / 4);
+  // Once a setting has its price, a change is in the work or the card's clock, and so in them all.
+  const bool priced = setting == this->setting() && ++batches_ > kMessagesToPrice * setting.slices;
+  for (Entry& entry : entries_) {
+    if (entry.work && (priced || entry.setting == setting)) entry.work->seconds_per_byte *= change;
+  }
+  known->running += (work.running - known->running) / 4;
+  known->paused_share += (work.paused_share - known->paused_share) / 16;
+  known->longest_stretch += (work.longest_stretch - known->longest_stretch) / 4;
+}
+
+void SettingSearch::RecordLateness(const Setting& setting, Duration lateness, Duration allowance,
+                                   TimePoint now) {
+  Entry& entry = EntryOf(setting);
+  const bool late = lateness > allowance;
+  constexpr double kKept = 1 - (1.0 / kMessagesRemembered);
+  entry.seen = (entry.seen * kKept) + 1;
+  entry.late = (entry.late * kKept) + (late ? 1 : 0);
+  entry.close = (entry.close * kKept) + (2 * lateness > allowance ? 1 : 0);
+  entry.overrun_seconds =
+      (entry.overrun_seconds * kKept) + (late ? ToSeconds(lateness - allowance) : 0);
+  entry.suspicion = std::max(0.0, entry.suspicion + (late ? 1 : 0) - kLateShare);
+  if (entry.suspicion >= kFailingSuspicion) {
+    if (now >= entry.retry_at) entry.failures = std::min(entry.failures + 1, 6);
+    entry.retry_at = now + (kFirstRetry * (1 << (entry.failures - 1)));
+    entry.judged_by = allowance;
+    entry.suspicion = 0;
+    entry.clean = 0;
+  } else if (entry.clean < kMessagesRemembered && ++entry.clean % kMessagesToProve == 0 &&
+             entry.suspicion < 1) {
+    // One that stayed in force for want of a better is cleared once it has long been on time.
+    if (entry.clean >= kMessagesRemembered / 2) entry.retry_at = {};
+    if (now >= entry.retry_at) entry.judged_by = allowance;
+  }
+}
+
+// A verdict lapses when the allowance is no longer like the one that it was reached under.
+bool SettingSearch::Failed(const Entry& entry) const {
+  return now_ < entry.retry_at && demand_.allowance < Scaled(entry.judged_by, 1.5);
+}
+
+bool SettingSearch::Proven(const Entry& entry) const {
+  return entry.clean >= kMessagesToProve && entry.judged_by != Duration::zero() &&
+         2 * demand_.allowance > entry.judged_by;
+}
+
+bool SettingSearch::HasHeadroom() const {
+  const Entry& current = entries_[current_];
+  return current.clean >= kMessagesForHeadroom && current.close <= 2 * kLateShare * current.seen;
+}
+
+// As measured, or else scaled from the likest setting that has been. There must be one.
+Work SettingSearch::Expected(const Entry& entry) const {
+  const Setting& to = entry.setting;
+  const auto doublings = [&](const Setting& from) {
+    return std::log2(1.0 * to.slices / from.slices);
+  };
+  const Entry& likest = *std::ranges::min_element(entries_, {}, [&](const Entry& other) {
+    const Setting& from = other.setting;
+    return std::tuple(!other.work, std::abs(doublings(from)), from.whole != to.whole, from != to);
+  });
+  Work work = likest.work.value_or(Work());
+  double scale = std::pow(kGuessedSlicingCost, doublings(likest.setting));
+  if (likest.setting.whole != to.whole) scale *= std::pow(whole_.value_or(1), to.whole ? -1 : 1);
+  work.seconds_per_byte *= scale;
+  work.running = Scaled(work.running, scale);
+  work.longest_stretch = Scaled(work.longest_stretch, scale * likest.setting.slices / to.slices);
+  return work;
+}
+
+// Pauses follow the urgent traffic, so only those of the setting in force are up to date.
+double SettingSearch::Cost(const Entry& entry) const {
+  const Entry& current = entries_[current_];
+  const double paused = current.setting.gate ? Expected(current).paused_share
+                                             : demand_.rate * ToSeconds(demand_.device_time) + 0.02;
+  return Expected(entry).seconds_per_byte / (entry.setting.gate ? 1 - std::min(paused, 0.99) : 1);
+}
+
+bool SettingSearch::Affordable(const Entry& entry) const {
+  if (entry.setting.slices == 1) return true;
+  const Work work = Expected(entry);
+  const Work unsliced = Expected({.setting = {.whole = whole_.has_value()}});
+  return work.running / entry.setting.slices >= kShortestSlice &&
+         work.seconds_per_byte <= demand_.slowest * unsliced.seconds_per_byte;
+}
+
+// Whether there is reason to expect that it meets the target.
+bool SettingSearch::Promising(const Entry& entry, bool may_try) const {
+  const Setting& setting = entry.setting;
+  const Duration allowance = demand_.allowance;
+  const Work work = Expected(entry);
+  const bool in_force = setting == this->setting();
+  const Entry& usual = entries_.front();
+  const Duration overrun = FromSeconds(usual.overrun_seconds / std::max(usual.late, 1.0));
+  if (Proven(entry)) return true;
+  // Urgent work that is starved where it lands is late by far more than its own time.
+  if (setting.apart) {
+    return in_force || (Failed(usual) && overrun > 4 * (demand_.device_time + allowance));
+  }
+  // Slices shorten the wait for a gate, and do nothing else.
+  if (setting.slices > 1 && work.longest_stretch * setting.slices * 2 < allowance) return false;
+  if (setting.gate && !setting.whole) {
+    // Behind a fence they help only a message that is still running when a gate comes.
+    return setting.slices == 1 || in_force ||
+           work.longest_stretch <= demand_.device_time + allowance + overrun;
+  }
+  // On the whole device an urgent message waits for the next gate, and may queue behind another.
+  if (setting.gate && 2 * work.longest_stretch <= allowance) return true;
+  // The rest are trials, which only urgent traffic can judge.
+  if (demand_.rate < kLeastRate) return false;
+  if (in_force) return true;  // It awaits its verdict.
+  if (!may_try) return false;
+  // With no gate, it runs a few times slower on the SMs left to it, or waits at each kernel.
+  if (!setting.gate) {
+    const Duration slowed = setting.whole ? 4 * work.longest_stretch : 2 * demand_.device_time;
+    return slowed <= allowance && ToSeconds(slowed) * demand_.rate <= 0.5;
+  }
+  if (2 * ToSeconds(work.running) * demand_.rate > kMostExposed) return false;
+  // The gate closes before its launch. And priority lets it in sooner, if blocks are short.
+  return work.longest_stretch <= Scaled(allowance, HasHeadroom() ? 8 : 1.5);
+}
+
+bool SettingSearch::Eligible(const Entry& entry, bool may_try) const {
+  const auto rules_out = [&](const Entry& other) {
+    return Failed(other) && AtLeastAsSafe(other.setting, entry.setting) &&
+           (&other == &entry || !Proven(entry));
+  };
+  return std::ranges::none_of(entries_, rules_out) && Affordable(entry) &&
+         Promising(entry, may_try);
+}
+
+const Setting& SettingSearch::Choose(const Demand& demand, bool backlog, TimePoint now) {
+  // Only a change of load, not the passing of time, makes moves quick again.
+  if ((demand.rate < kLeastRate) != (demand_.rate < kLeastRate)) dwell_ = kFirstDwell;
+  demand_ = demand;
+  now_ = now;
+  if (!entries_.front().work) return setting();
+  const Entry& current = entries_[current_];
+  const bool holds = Eligible(current, true);
+  const Entry* best = holds ? &current : nullptr;
+  for (const Entry& entry : entries_) {
+    // While urgent messages flow, slices are given up one halving at a time.
+    const int fewest =
+        !holds || demand.rate < kLeastRate ? 1 : setting().slices / (HasHeadroom() ? 2 : 1);
+    if (entry.setting.slices < fewest || !Eligible(entry, backlog)) continue;
+    if (best == nullptr || Cost(entry) * kWorthAMove < Cost(*best)) best = &entry;
+  }
+  if (best == nullptr) {
+    MakeDo();
+  } else if (!holds) {
+    const Reason unfailed = Affordable(current) ? Reason::kUnsure : Reason::kTooSlow;
+    Move(*best, Failed(current) ? Reason::kMissed : unfailed);
+  } else if (best != &current && current.work &&
+             (now - since_ >= dwell_ || Cost(current) > kWorthHaste * Cost(*best))) {
+    dwell_ = std::min(2 * dwell_, kLongestDwell);
+    Move(*best, Reason::kCheaper);
+  } else if (unreachable()) {
+    Move(current, Reason::kMetAgain);
+  }
+  return setting();
+}
+
+// No setting meets the target. One that costs more must at least halve the lateness.
+void SettingSearch::MakeDo() {
+  const Entry& current = entries_[current_];
+  const Entry* best = Affordable(current) && current.seen > 0 ? &current : &entries_.front();
+  if (!unreachable() || now_ - since_ >= dwell_) {
+    for (const Entry& entry : entries_) {
+      if (entry.seen == 0 || !Affordable(entry)) continue;
+      const bool cheaper = Cost(entry) * kWorthAMove < Cost(*best);
+      if (entry.harm() < best->harm() * (cheaper ? 1.25 : 0.5)) best = &entry;
+    }
+  }
+  if (unreachable() && best == &current) return;
+  dwell_ = std::min(2 * dwell_, kLongestDwell);
+  Move(*best, Reason::kNearest);
+}
+
+void SettingSearch::Move(const Entry& to, Reason reason) {
+  current_ = static_cast<std::size_t>(&to - entries_.data());
+  reason_ = reason;
+  since_ = now_;
+  batches_ = 0;
+  ++changes_;
+}
+
+}  // namespace laneway

@@ -1,0 +1,128 @@
+// Finds the setting for one kind of heavy message: one model in one lane, at about one size.
+// docs/isolation.md gives the rules in prose.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "core/clock.h"
+
+namespace laneway {
+
+struct Setting {
+  bool operator==(const Setting&) const = default;
+
+  bool whole = false;  // On every SM, not just the lane's usual ones.
+  bool gate = true;
+  bool apart = false;  // The first lane keeps to its own SMs meanwhile.
+  int slices = 1;
+};
+
+// Why a setting is in force.
+enum class Reason : std::uint8_t {
+  kNew,
+  kCheaper,
+  kMissed,
+  kUnsure,
+  kTooSlow,
+  kNearest,
+  kMetAgain
+};
+inline constexpr std::array kReasonNames = {"new",      "cheaper", "missed",   "unsure",
+                                            "too_slow", "nearest", "met_again"};
+inline constexpr std::array kReasonTexts = {
+    "it is the safest, and this work is new",
+    "it keeps more throughput, and should meet the target",
+    "the one before missed the target",
+    "the one before might miss the target now",
+    "the one before slowed the work too much",
+    "no setting meets the target, and this one comes nearest",
+    "it meets the target again"};
+
+// What the worker has prepared for the kind.
+struct Prepared {
+  std::optional<double> whole;  // The whole device's SMs over the lane's, if it can have them.
+  bool apart = false;
+  bool ungated = true;  // Whether every lane that its gates serve has a target to judge it by.
+  int most_slices = 1;
+};
+
+// What the more urgent lanes need now.
+struct Demand {
+  Duration allowance{};    // The delay that 99 in 100 of their messages must stay within.
+  Duration device_time{};  // Of one of those messages, alone.
+  double rate = 0;         // Their messages a second.
+  double slowest = 1;      // The most that slices may slow the work.
+};
+
+// One batch of the kind, or one slice, scaled up to its whole message.
+struct Work {
+  double seconds_per_byte = 0;  // Running, not paused.
+  Duration running{};
+  double paused_share = 0;
+  Duration longest_stretch{};  // Not scaled. 0 where gates are so close that slices cannot help.
+};
+
+class SettingSearch {
+ public:
+  explicit SettingSearch(const Prepared& prepared);
+
+  // For the kind's next message. `backlog` says that another is waiting: only then is throughput
+  // worth a trial that may delay urgent messages.
+  const Setting& Choose(const Demand& demand, bool backlog, TimePoint now);
+
+  void RecordWork(const Setting& setting, const Work& work);
+  // An urgent message ran beside the kind, and came this long after the idle p99.
+  void RecordLateness(const Setting& setting, Duration lateness, Duration allowance, TimePoint now);
+
+  [[nodiscard]] const Setting& setting() const { return entries_[current_].setting; }
+  [[nodiscard]] Reason reason() const { return reason_; }
+  // Whether every setting that could help has missed the target.
+  [[nodiscard]] bool unreachable() const { return reason_ == Reason::kNearest; }
+  // Rises whenever the setting or the reason changes.
+  [[nodiscard]] std::uint64_t changes() const { return changes_; }
+
+ private:
+  struct Entry {
+    Setting setting;
+    std::optional<Work> work;
+    double suspicion = 0;  // Rises with each late message, and drains with each other.
+    int clean = 0;         // Messages since it last failed.
+    double seen = 0;       // These four fade, so that recent messages count most.
+    double late = 0;
+    double close = 0;  // Late, or halfway to it.
+    double overrun_seconds = 0;
+    int failures = 0;
+    TimePoint retry_at;
+    Duration judged_by{};  // The allowance when it last failed or passed.
+
+    [[nodiscard]] double harm() const { return overrun_seconds / seen; }
+  };
+
+  Entry& EntryOf(const Setting& setting);
+  [[nodiscard]] bool Failed(const Entry& entry) const;
+  [[nodiscard]] bool Proven(const Entry& entry) const;
+  [[nodiscard]] bool HasHeadroom() const;
+  [[nodiscard]] Work Expected(const Entry& entry) const;
+  [[nodiscard]] double Cost(const Entry& entry) const;
+  [[nodiscard]] bool Affordable(const Entry& entry) const;
+  [[nodiscard]] bool Promising(const Entry& entry, bool may_try) const;
+  [[nodiscard]] bool Eligible(const Entry& entry, bool may_try) const;
+  void MakeDo();
+  void Move(const Entry& to, Reason reason);
+
+  std::optional<double> whole_;
+  std::vector<Entry> entries_;  // Safest first.
+  std::size_t current_ = 0;
+  Reason reason_ = Reason::kNew;
+  std::uint64_t changes_ = 0;
+  Demand demand_;  // As of the last Choose, like now_.
+  TimePoint now_;
+  TimePoint since_;
+  std::int64_t batches_ = 0;  // Since then.
+  Duration dwell_;  // The least time between moves that only gain throughput. It doubles with each.
+};
+
+}  // namespace laneway

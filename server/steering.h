@@ -1,0 +1,39 @@
+// The controller, for many threads.
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "server/schedule/controller.h"
+
+namespace laneway {
+
+// Its lock is the last to be taken, and is held for a microsecond or so.
+class Steering {
+ public:
+  class Locked {
+   public:
+    explicit Locked(Steering& steering) : lock_(steering.mutex_), steering_(steering) {}
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): see Lock.
+    Controller* operator->() const { return &*steering_.controller_; }
+
+   private:
+    std::lock_guard<std::mutex> lock_;
+    Steering& steering_;
+  };
+
+  // Later workers keep the first one's controller, and all that it has learned.
+  void Start(const Config& config, const WorkerReport& report) {
+    const std::lock_guard lock(mutex_);
+    if (!controller_) controller_.emplace(config, report);
+  }
+
+  // Only after Start.
+  Locked Lock() { return Locked(*this); }
+
+ private:
+  std::mutex mutex_;
+  std::optional<Controller> controller_;
+};
+
+}  // namespace laneway
