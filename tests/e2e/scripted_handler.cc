@@ -20,6 +20,7 @@ enum Script : std::int8_t {
   kCrash = -4,
   kOverrun = -5,  // Claims more output than its bounds.
   kFlag = -6,     // Refuses as a kernel would.
+  kSlow = -7,     // Takes a quarter of a second.
 };
 
 class Scripted : public laneway::Handler {
@@ -39,6 +40,7 @@ class Scripted : public laneway::Handler {
     for (int row = 0; row < rows; ++row) {
       const int x = batch.input(0).data<int>()[row];
       if (x == kHold) Hold();
+      if (x == kSlow) std::this_thread::sleep_for(std::chrono::milliseconds(250));
       if (x == kThrow) throw std::runtime_error("scripted\nfailure");
       if (x == kRefuse) throw laneway::HandlerError(LANEWAY_INVALID, "scripted refusal");
       if (x == kFlag) *batch.refused() = 1;

@@ -1,5 +1,6 @@
 """Real server processes, on free ports of the loopback address."""
 
+import contextlib
 import http.client
 import json
 import re
@@ -16,7 +17,7 @@ LANEWAY = BUILD / "bin/laneway"
 FREE_PORTS = ["--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0"]
 
 # Inputs that the scripted handler obeys.
-HOLD, THROW, REFUSE, CRASH, OVERRUN, FLAG = -1, -2, -3, -4, -5, -6
+HOLD, THROW, REFUSE, CRASH, OVERRUN, FLAG, SLOW = -1, -2, -3, -4, -5, -6, -7
 
 
 def laneway(*arguments, **options):
@@ -126,3 +127,16 @@ class Server:
 
     def release(self):
         (self.folder / "release").touch()
+
+    @contextlib.contextmanager
+    def holding(self, sent, **options):
+        """Begins a call that has a HOLD in it, and keeps it held meanwhile."""
+        for name in ["held", "release"]:
+            (self.folder / name).unlink(missing_ok=True)
+        call = self.client.begin(sent, **options)
+        try:
+            eventually((self.folder / "held").exists)
+            yield call
+        finally:
+            self.release()
+            eventually(lambda: self.metric("queue_messages") == 0)

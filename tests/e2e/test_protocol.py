@@ -94,6 +94,16 @@ def test_takes_bytes_elements(server):
     assert "cut short" in failure(server.client.begin(sent))[1]
 
 
+def test_takes_bytes_elements_that_arrive_in_many_pieces(server):
+    elements = [np.random.default_rng(size).bytes(size) for size in [2**21, 0, 70_001, 3]]
+    packed = b"".join(struct.pack("<I", len(each)) + each for each in elements)
+    sent = message("ModelInferRequest")(model_name="BYTES", raw_input_contents=[packed])
+    sent.inputs.add(name="x0", datatype="BYTES", shape=[4])
+    assert server.client.infer(sent).raw_output_contents == [packed]
+    sent.raw_input_contents[0] = packed[:-1]
+    assert "cut short" in failure(server.client.begin(sent))[1]
+
+
 def test_takes_inputs_in_any_order_and_gives_the_outputs_asked_for(server):
     x1 = np.array([0.5, 2])
     sent = request("pair", x1=x1, x0=np.ones((2, 2), np.int8))

@@ -27,9 +27,9 @@ lanes:                       # most urgent first
     p99_target: 1.5x
     min_progress: 10%
 models:
-  - {name: score, handler: mlp, lane: fast, max_batch: 64, options: {width: 512, depth: 3}}
+  - {name: score, handler: mlp, lane: fast, max_batch: 64, slice_rows: 0, options: {depth: 3}}
   - {name: mine, handler: ./libmine.so, options: {sizes: [1, 2], note: "", odd: "a: #b? {c"}}
-  - {name: resnet, handler: torch, file: resnet.pt2, lane: bulk,
+  - {name: resnet, handler: torch, file: resnet.pt2, lane: bulk, slice_rows: 32,
      inputs: [{name: "image:0", type: FP32, shape: [-1, 3, 224, 224]}],
      outputs: [{name: "null", type: int64, shape: []}]}
 rules:
@@ -68,13 +68,18 @@ class EveryKey : public ConfigFile {
     ASSERT_EQ(config.models.size(), 3);
     EXPECT_EQ(config.models[0].lane, 0);
     EXPECT_EQ(config.models[0].spec.max_batch, 64);
+    EXPECT_EQ(config.models[0].spec.slice_rows, 0);
     const ModelConfig& mine = config.models[1];
     EXPECT_EQ(mine.spec.handler, (dir().path() / "libmine.so").native());
     EXPECT_EQ(mine.lane, 1);
+    EXPECT_TRUE(mine.placed_by_cost);
+    EXPECT_FALSE(mine.spec.slice_rows);
     EXPECT_EQ(mine.spec.max_batch, 1);
     EXPECT_THAT(mine.spec.options,
                 ElementsAre(Pair("note", ""), Pair("odd", "a: #b? {c"), Pair("sizes", "1,2")));
+    EXPECT_FALSE(config.models[2].placed_by_cost);
     const ModelSpec& resnet = config.models[2].spec;
+    EXPECT_EQ(resnet.slice_rows, 32);
     EXPECT_EQ(resnet.file, (dir().path() / "resnet.pt2").native());
     EXPECT_THAT(resnet.inputs,
                 ElementsAre(TensorSpec{"image:0", DataType::kFp32, {-1, 3, 224, 224}}));
@@ -101,13 +106,18 @@ TEST_F(EveryKey, IsReadAsWindowsSavesIt) {
   ExpectEveryValue(Load(utf16));
 }
 
-TEST_F(EveryKey, HasAnOriginAndWarnsOfWhatIsNotEnforced) {
+TEST_F(EveryKey, HasAnOriginAndNoWarning) {
   const Config config = Load(kEveryKey);
   const std::string file = dir().path() / "laneway.yaml";
   EXPECT_EQ(config.lanes[1].origin, file + ":10: lanes[1]");
   EXPECT_EQ(config.models[2].origin, file + ":17: models[2]");
-  EXPECT_THAT(config.warnings, ElementsAre(HasSubstr(":8: lanes[0].max_cost: has no effect"),
-                                           HasSubstr(":13: lanes[1].min_progress: has no effect")));
+  EXPECT_THAT(config.warnings, IsEmpty());
+}
+
+TEST_F(ConfigFile, WarnsOfKeysThatTheirLaneCannotUse) {
+  EXPECT_THAT(Load("lanes:\n- {name: a, min_progress: 5%}\n- {name: b, max_cost: 1s}").warnings,
+              ElementsAre(HasSubstr(":2: lanes[0].min_progress: has no effect"),
+                          HasSubstr(":3: lanes[1].max_cost: has no effect")));
 }
 
 TEST(DefaultConfig, HasTwoLanesAndTheBuiltInModels) {
@@ -148,6 +158,20 @@ models:
 )");
   EXPECT_EQ(DefaultConfig().lanes[1].origin, "lane 'bulk'");
   EXPECT_EQ(DefaultConfig().models[1].origin, "built-in model 'score'");
+}
+
+TEST(DefaultConfig, TakesOverridesByName) {
+  Config config = DefaultConfig();
+  EXPECT_THAT(OverrideSlice(config, "dense=512"), IsOk());
+  EXPECT_THAT(OverrideSlice(config, "search=0"), IsOk());
+  EXPECT_THAT(OverrideShare(config, "bulk=116sm"), IsOk());
+  EXPECT_THAT(OverrideTarget(config, "fast=1.25X"), IsOk());
+  EXPECT_THAT(OverrideTarget(config, "bulk=2s"), IsOk());
+  EXPECT_EQ(config.models[2].spec.slice_rows, 512);
+  EXPECT_EQ(config.models[4].spec.slice_rows, 0);
+  EXPECT_THAT(config.lanes[1].gpu_share.value(), FieldsAre(Share::Unit::kSms, 116));
+  EXPECT_EQ(std::get<TimesIdle>(config.lanes[0].p99_target.value()).factor, 1.25);
+  EXPECT_EQ(std::get<Duration>(config.lanes[1].p99_target.value()), seconds(2));
 }
 
 TEST_F(ConfigFile, WithNoSettingsIsTheDefault) {

@@ -107,6 +107,7 @@ TEST_F(BadConfig, Models) {
       {echo + "file: no.npy", "3: models[0].file: cannot find"},
       {echo + "lane: Bulk", "3: models[0].lane: unknown lane 'Bulk'; did you mean 'bulk'?"},
       {echo + "max_batch: 1.5", "3: models[0].max_batch: '1.5' is not a whole number"},
+      {echo + "slice_rows: -1", "3: models[0].slice_rows: '-1' is not a whole number"},
       {echo + "options: {a: {b: c}}", "3: models[0].options.a: expected a single value"},
       {echo + "options: {a: ['1,2']}", "3: models[0].options.a[0]: cannot contain a comma"},
       {input + "type: FP32}", "4: models[0].inputs[0]: needs the key 'shape'"},
@@ -191,6 +192,21 @@ TEST(ConfigFlags, Devices) {
   for (const char* text : {"cuda:", "cuda:-1", "cuda0", "cpu:0"}) {
     EXPECT_THAT(ParseDeviceChoice(text), IsInvalid("unknown device")) << text;
   }
+}
+
+TEST(BadOverride, NamesTheCauseAndChangesNothing) {
+  Config config = DefaultConfig();
+  EXPECT_THAT(OverrideSlice(config, "512"), IsInvalid("needs a model's name, '=' and a value"));
+  EXPECT_THAT(OverrideSlice(config, "dens=4"), IsInvalid("did you mean 'dense'?"));
+  for (const std::string rows : {"", "-1", "1.5", "16777217"}) {
+    EXPECT_THAT(OverrideSlice(config, "dense=" + rows), IsInvalid("is not a number of rows"));
+  }
+  EXPECT_THAT(OverrideShare(config, "dense=5%"), IsInvalid("unknown lane 'dense'"));
+  EXPECT_THAT(OverrideShare(config, "bulk=101%"), IsInvalid("is over 100%"));
+  EXPECT_THAT(OverrideTarget(config, "fast=0.5x"), IsInvalid("is not a multiple"));
+  EXPECT_THAT(OverrideTarget(config, "fast=0ms"), IsInvalid("must be more than zero"));
+  EXPECT_THAT(OverrideTarget(config, "fast=2"), IsInvalid("has no unit"));
+  EXPECT_EQ(FormatConfig(config), FormatConfig(DefaultConfig()));
 }
 
 }  // namespace

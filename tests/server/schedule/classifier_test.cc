@@ -10,9 +10,11 @@ std::size_t LaneOf(const MessageTraits& message, const std::string& tier = "") {
                       .models = {{.lane = 0}, {.lane = 2}},
                       .rules = {{.model = 0, .min_bytes = 100, .max_bytes = 200, .lane = 1},
                                 {.headers = {{"x-tier", "batch"}}, .lane = 2}}};
-  return Classify(config, message, [&](const std::string& name, const std::string& value) {
-    return name == "x-tier" && value == tier;
-  });
+  return Classify(config, message,
+                  [&](const std::string& name, const std::string& value) {
+                    return name == "x-tier" && value == tier;
+                  })
+      .value_or(SIZE_MAX);
 }
 
 TEST(Classify, TakesTheFirstRuleWhoseConditionsAllHold) {

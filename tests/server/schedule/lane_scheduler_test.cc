@@ -87,6 +87,74 @@ TEST(LaneScheduler, RetriesAFailedBatchOneByOneAheadOfLaterMessages) {
   for (const MessageId id : {1, 2, 3}) EXPECT_THAT(RunNext(scheduler), ElementsAre(id));
 }
 
+TEST(LaneScheduler, CountsSlicesAsOneMessageAndRunsThemAloneInItsPlace) {
+  constexpr MessageId kId = kMostSlices;
+  Ticket whole = Rows(kId, 3);
+  whole.bytes = 100;
+  LaneScheduler scheduler = Holding({whole, Rows(2 * kId, 1)});
+  ASSERT_EQ(scheduler.Peek()->id, kId);
+  scheduler.Slice(3);
+  for (const auto& [id, bytes] : {std::pair(kId, 110), {kId + 1, 77}, {kId + 2, 44}}) {
+    EXPECT_EQ(scheduler.messages(), 2);
+    EXPECT_EQ(scheduler.bytes(), bytes);
+    EXPECT_TRUE(scheduler.Peek()->slice);
+    EXPECT_THAT(RunNext(scheduler), ElementsAre(id));
+  }
+  EXPECT_EQ(scheduler.messages(), 1);
+  EXPECT_EQ(scheduler.bytes(), 10);
+}
+
+TEST(LaneScheduler, CancelsTheSlicesThatStillWaitAndNoOtherMessage) {
+  constexpr MessageId kId = kMostSlices;
+  LaneScheduler scheduler = Holding({Rows(kId, 3), Rows(2 * kId, 1)});
+  EXPECT_THAT(scheduler.CancelSlices(kId), ElementsAre());
+  scheduler.Slice(3);
+  const std::uint32_t slot = scheduler.Next()->slot;
+  EXPECT_EQ(scheduler.Peek(), nullptr);
+  EXPECT_THAT(scheduler.CancelSlices(0), ElementsAre());
+  EXPECT_THAT(scheduler.CancelSlices(kId), ElementsAre(kId + 1, kId + 2));
+  EXPECT_EQ(scheduler.messages(), 2);
+  scheduler.Release(slot);
+  EXPECT_EQ(scheduler.messages(), 1);
+  EXPECT_EQ(scheduler.bytes(), 10);
+}
+
+TEST(LaneScheduler, HoldsSlicesToTheDeadlineAndNotTheQueueTimeout) {
+  LaneScheduler scheduler = Holding({{.id = kMostSlices, .expires = At(1), .deadline = At(9)}});
+  scheduler.Slice(2);
+  EXPECT_THAT(scheduler.Expire(At(8)), ElementsAre());
+  EXPECT_THAT(scheduler.Expire(At(9)), ElementsAre(kMostSlices, kMostSlices + 1));
+  EXPECT_EQ(scheduler.messages(), 0);
+}
+
+TEST(LaneScheduler, RefusesAMessageThatThoseAheadWouldMakeLate) {
+  constexpr auto kLate = absl::StatusCode::kDeadlineExceeded;
+  constexpr std::chrono::seconds kCost(10);
+  // A message's own cost is no wait.
+  LaneScheduler scheduler = Holding(
+      {{.id = 1, .expires = At(1), .cost = kCost}, {.id = 2, .expires = At(10), .cost = kCost}});
+  EXPECT_THAT(scheduler.Admit({.id = 3, .expires = At(19)}),
+              FailsWith(kLate, "would wait about 20s, and its queue timeout allows 19s"));
+  const std::uint32_t slot = scheduler.Next()->slot;
+  EXPECT_THAT(scheduler.Admit({.id = 4, .expires = At(9), .deadline = At(9), .received = At(4)}),
+              FailsWith(kLate, "would wait about 16s, and its deadline allows 5s"));
+  // One that overruns shortens the wait for no other.
+  EXPECT_THAT(scheduler.Admit({.id = 5, .expires = At(51), .received = At(50)}),
+              FailsWith(kLate, "about 10s"));
+  EXPECT_EQ(scheduler.messages(), 2);
+  scheduler.Release(slot, At(50));
+  ASSERT_TRUE(scheduler.Cancel(2));
+  EXPECT_THAT(scheduler.Admit({.id = 6, .expires = At(50), .received = At(50)}), IsOk());
+}
+
+TEST(LaneScheduler, ExpectsAShorterWaitAsSlicesEnd) {
+  LaneScheduler scheduler = Holding({{.id = kMostSlices, .cost = std::chrono::seconds(12)}});
+  scheduler.Slice(4);
+  RunNext(scheduler);
+  EXPECT_THAT(scheduler.Admit({.id = 2 * kMostSlices, .expires = At(8)}),
+              FailsWith(absl::StatusCode::kDeadlineExceeded, "about 9s"));
+}
+
 TEST(LaneScheduler, EndsEveryMessageOnceAndKeepsItsBoundsUnderRandomUse) {
   std::mt19937 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp): repeatable.
   LaneScheduler scheduler({.messages = 12, .bytes = 1000, .slot_bytes = 300, .slots = 2});
