@@ -1,7 +1,8 @@
 # The usual commands. docs/building.md describes them and these variables.
 BUILD ?= build
 PREFIX ?= /usr/local
-export BUILD CUDA_ARCH CMAKE_FLAGS JOBS PYTHON
+LLVM ?= 22
+export LLVM BUILD CUDA_ARCH CMAKE_FLAGS JOBS PYTHON
 
 .PHONY: all setup run torch test test-torch test-full lint format install install-torch clean
 .NOTPARALLEL:

@@ -22,3 +22,4 @@ target_link_libraries(laneway_commands
   PUBLIC laneway_client_static
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json
           $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
+laneway_join_sources(laneway_commands)

@@ -15,6 +15,12 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(LANEWAY_PRIVATE_DIR lib/laneway)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
+# Library headers take most of the time to compile, so these targets join their sources. A private
+# name must then be unique within its target.
+function(laneway_join_sources)
+  set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+endfunction()
+
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 warns of overlap within std::string's own operator+.

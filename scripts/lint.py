@@ -45,7 +45,7 @@ def run_tidy(build: Path, sources: list[tidy.Source], jobs: int) -> bool:
         results = []
         for piece in unit.split_clashes():
             clean, findings = piece.tidy()
-            print(f"clang-tidy-19: {piece.name}\n{findings}", end="")
+            print(f"clang-tidy: {piece.name}\n{findings}", end="")
             results.append(clean)
         return all(results)
 

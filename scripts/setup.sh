@@ -12,7 +12,7 @@ build_packages=(
   libc-ares-dev libre2-dev libssl-dev zlib1g-dev libcurl4-openssl-dev libcivetweb-dev
 )
 test_packages=(libgtest-dev libgmock-dev python3 python3-venv ca-certificates)
-lint_packages=(git clang-19 clang-format-19 clang-tidy-19)
+lint_packages=(git clang-format-19 "clang-${LLVM:-22}" "clang-tidy-${LLVM:-22}")
 
 install_packages() {
   if ! command -v apt-get >/dev/null; then

@@ -1,6 +1,6 @@
 """Runs clang-tidy on each part of the project (core, server, tests/gpu, ...) as one unit.
 
-Nearly all of clang-tidy's time goes on the headers of gRPC, GoogleTest and the standard library,
+Most of clang-tidy's time goes on the headers of gRPC, GoogleTest and the standard library,
 so a part's sources are joined and pay for them once. They are pasted rather than included,
 because some checks look only at the main file; findings are then given their real file and line.
 """
@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+LLVM = os.environ.get("LLVM", "22")  # From 22 on, the checks skip system headers.
 CUDA_SHIM = ROOT / "scripts" / "cuda_shim"
 TORCH_HANDLER = ROOT / "gpu" / "handlers" / "torch"  # A project apart, built in BUILD/torch.
 LANGUAGE_FLAGS = {
@@ -138,7 +139,7 @@ class Unit:
     def split_clashes(self) -> Iterator["Unit"]:
         """Units that compile: two files may well give a private name to different things."""
         if len(self.sources) > 1:
-            command = ["clang++-19", "-fsyntax-only", "-w", "-ferror-limit=0", *self._flags]
+            command = [f"clang++-{LLVM}", "-fsyntax-only", "-w", "-ferror-limit=0", *self._flags]
             compiles, output = self._run([*command, str(self._file)])
             if not compiles:
                 blamed = {ROOT / name for name in re.findall(r"(?m)^(.+?):\d+:\d+: error", output)}
@@ -155,7 +156,7 @@ class Unit:
         """Whether the unit is clean, and the findings."""
         return self._run(
             [
-                *["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"],
+                *[f"clang-tidy-{LLVM}", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"],
                 f"--exclude-header-filter=^{re.escape(str(self._build))}/",
                 *[str(self._file), "--", *self._flags],
             ]

@@ -9,10 +9,10 @@
 #include <filesystem>
 #include <fstream>
 
-#include "client/bench/latency_target.h"
 #include "client/bench/mode.h"
 #include "client/bench/shapes.h"
 #include "client/commands/remote.h"
+#include "core/latency_target.h"
 #include "core/mapped_file.h"
 #include "core/status.h"
 #include "core/text.h"
@@ -136,7 +136,8 @@ absl::Status CheckOptions(const Options& options) {
   LANEWAY_RETURN_IF_ERROR(CheckScenarios(options.scenarios));
   if (WantsHeavyLoads(options)) LANEWAY_RETURN_IF_ERROR(CheckDistinct("--heavy", options.heavy));
   if (options.p99_target) {
-    LANEWAY_RETURN_IF_ERROR(WithContext(ParseTarget(*options.p99_target).status(), "--p99-target"));
+    LANEWAY_RETURN_IF_ERROR(
+        WithContext(ParseLatencyTarget(*options.p99_target).status(), "--p99-target"));
   }
   if (options.warm_up) {
     LANEWAY_RETURN_IF_ERROR(WithContext(ParseDuration(*options.warm_up).status(), "--warm-up"));

@@ -1,7 +1,6 @@
 #include "client/bench/servers.h"
 
 #include <algorithm>
-#include <csignal>
 
 #include "client/bench/interrupt.h"
 #include "client/commands/remote.h"
@@ -71,10 +70,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::StartFloor(const Options& option
   LANEWAY_ASSIGN_OR_RETURN(auto process,
                            Subcommand::Start(floor == Floor::kBare ? "the bare echo" : "the floor",
                                              WithSharedFlags(std::move(flags), options)));
-  return std::make_unique<Server>(std::move(process), /*has_status=*/false);
+  return std::make_unique<Server>(std::move(process));
 }
-
-Server::~Server() { Stop().IgnoreError(); }
 
 absl::StatusOr<std::string> Server::AwaitAddress() {
   constexpr std::chrono::minutes kTimeToLoad{10};
@@ -84,18 +81,6 @@ absl::StatusOr<std::string> Server::AwaitAddress() {
     address_ = rest.substr(0, rest.find_first_of(" ,;"));
   }
   return address_;
-}
-
-absl::Status Server::Stop() {
-  const std::string address = std::exchange(address_, {});
-  if (!has_status_ || address.empty()) return process_->Stop();
-  const absl::StatusOr<client::ServerStatus> status = StatusOf(address);
-  if (!status.ok()) return process_->Stop();
-  return process_->StopOnce([&] {
-    return std::ranges::none_of(status->workers, [](const client::WorkerStatus& worker) {
-      return worker.pid <= 0 || kill(worker.pid, 0) == 0;
-    });
-  });
 }
 
 absl::StatusOr<client::ServerStatus> StatusOf(const std::string& target) {

@@ -17,7 +17,7 @@
 
 namespace laneway::bench {
 
-// A child process that listens on a free port.
+// A child process that listens on a free port. Destroying it stops it.
 class Server {
  public:
   enum class Floor : std::uint8_t { kLaunching, kBare };
@@ -28,22 +28,16 @@ class Server {
                                                        std::vector<std::string> flags);
   static absl::StatusOr<std::unique_ptr<Server>> StartFloor(const Options& options, Floor floor);
 
-  explicit Server(std::unique_ptr<Subcommand> process, bool has_status = true)
-      : process_(std::move(process)), has_status_(has_status) {}
-  Server(const Server&) = delete;
-  Server& operator=(const Server&) = delete;
-  ~Server();  // Stops it.
+  explicit Server(std::unique_ptr<Subcommand> process) : process_(std::move(process)) {}
 
   // HOST:PORT, once it is ready.
   absl::StatusOr<std::string> AwaitAddress();
 
-  // Waits until its workers have left the device, but not for the seconds that its ports take to
-  // close. Fails if it had died.
-  absl::Status Stop();
+  // Fails if it had died.
+  absl::Status Stop() { return process_->Stop(); }
 
  private:
   std::unique_ptr<Subcommand> process_;
-  bool has_status_;
   std::string address_;
 };
 

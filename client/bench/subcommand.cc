@@ -93,16 +93,6 @@ absl::Status Subcommand::Stop() {
   return ending.ok() ? ending : Failure(std::string(ending.message()));
 }
 
-absl::Status Subcommand::StopOnce(const std::function<bool()>& harmless) {
-  constexpr std::chrono::milliseconds kBetweenLooks{2};
-  process_.Signal(SIGTERM);
-  for (const TimePoint deadline = Clock::now() + kTimeToStop; !harmless();) {
-    if (!Read(kBetweenLooks) || Clock::now() > deadline) return Stop();
-  }
-  process_.Reap(Duration::zero()).IgnoreError();
-  return absl::OkStatus();
-}
-
 absl::Status Subcommand::Failure(std::string_view what) const {
   std::string text = Cat(name_, ' ', what);
   if (const absl::StatusOr<MappedFile> log = MappedFile::Share(log_.get()); log.ok()) {

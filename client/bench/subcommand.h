@@ -3,7 +3,6 @@
 
 #include <absl/status/statusor.h>
 
-#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -42,8 +41,6 @@ class Subcommand {
 
   // Sends SIGTERM, waits for the end, and fails unless that was clean.
   absl::Status Stop();
-  // The same, but kills it as soon as `harmless` holds.
-  absl::Status StopOnce(const std::function<bool()>& harmless);
 
  private:
   // Adds to `unread_` what comes within `wait`. False once the output has ended.

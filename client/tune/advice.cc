@@ -30,7 +30,7 @@ void EmitList(YAML::Emitter& out, const char* list, const std::vector<Named>& al
 std::string GoalInWords(const Tuning& tuning) {
   const Goal& goal = tuning.goal;
   return Cat("a p99 of ", client::RoundedMicros(tuning.sweep.limit),
-             goal.target.times_idle ? Cat(" (", goal.typed, " idle)") : "",
+             std::holds_alternative<TimesIdle>(goal.target) ? Cat(" (", goal.typed, " idle)") : "",
              goal.in_server ? ", from receipt to reply in the server" : ", as the client sees it");
 }
 

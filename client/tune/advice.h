@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "client/bench/latency_target.h"
 #include "client/bench/report.h"
 #include "client/tune/sweep.h"
+#include "core/latency_target.h"
 
 namespace laneway::tune {
 
@@ -14,7 +14,7 @@ namespace laneway::tune {
 // held to the client's, which include gRPC.
 struct Goal {
   std::string typed = "1.3x";
-  bench::Target target{.amount = 1.3, .times_idle = true};
+  LatencyTarget target = TimesIdle{1.3};
   bool in_server = false;
 };
 

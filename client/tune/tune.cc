@@ -57,7 +57,7 @@ absl::Status Tuner::Start() {
   const std::string typed =
       rig_.options().p99_target.value_or(lane == server.lanes.end() ? "" : lane->p99_target);
   if (typed.empty()) return absl::OkStatus();
-  LANEWAY_ASSIGN_OR_RETURN(const bench::Target target, bench::ParseTarget(typed));
+  LANEWAY_ASSIGN_OR_RETURN(const LatencyTarget target, ParseLatencyTarget(typed));
   goal_ = {.typed = typed, .target = target, .in_server = true};
   return absl::OkStatus();
 }
@@ -77,7 +77,7 @@ absl::Status Tuner::MeasureUnloaded() {
   LANEWAY_ASSIGN_OR_RETURN(
       const double idle_p99,
       goal_.in_server ? ServerP99(rig_.baseline(), rig_.cheap().model) : results().IdleP99());
-  sweep_.limit = goal_.target.Micros(idle_p99);
+  sweep_.limit = ToMicros(Resolve(goal_.target, FromSeconds(std::min(idle_p99 / 1e6, 1e6))));
   Rescore();
   return absl::OkStatus();
 }
@@ -151,7 +151,9 @@ absl::Status RunTune(const bench::Options& typed, std::ostream& out, std::ostrea
   const bench::Results& results = tuner.results();
   const bench::Report report = TuneReport(tuning, results);
   // The charts are of the client's times, which a target in the server does not bound.
-  const auto line = tuning.goal.in_server ? std::nullopt : std::optional(tuning.goal.target.amount);
+  const auto line = tuning.goal.in_server
+                        ? std::nullopt
+                        : std::optional(std::get<TimesIdle>(tuning.goal.target).factor);
   out << Markdown(report) << std::flush;
   absl::Status status = bench::WriteReport("--json", options.json, TuneJson(tuning, results));
   status.Update(bench::WriteReport("--html", options.html,

@@ -33,7 +33,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceChoice, kind, index)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSpec, name, handler, file, options, inputs, outputs,
                                    max_batch, slice_rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneSetup, name, share, origin)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSetup, spec, origin, lane)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSetup, spec, origin, seldom_in)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSetup, device, isolation, polling, floor, slot_bytes,
                                    lanes, models)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceReport, kind, index, name, sms, memory, isolation, notes)

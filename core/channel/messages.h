@@ -26,8 +26,8 @@ struct LaneSetup {
 
 struct ModelSetup {
   ModelSpec spec;
-  std::string origin;               // Begins an error about this model.
-  std::optional<std::size_t> lane;  // The one lane that prepares its other placement; unset, all.
+  std::string origin;                  // Begins an error about this model.
+  std::vector<std::size_t> seldom_in;  // Lanes that prepare only their usual setting for it.
 };
 
 struct WorkerSetup {

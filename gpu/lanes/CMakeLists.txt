@@ -5,10 +5,20 @@ endif()
 # A command, not the CUDA language, which every project that links the library would have to enable.
 set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/gate_kernels.fatbin)
 set(headers ${PROJECT_SOURCE_DIR}/gpu/include)
+if(NOT CUDAToolkit_NVCC_EXECUTABLE)
+  message(FATAL_ERROR "This CUDA Toolkit has no nvcc, which builds the gates' kernels")
+endif()
+if(NOT CMAKE_CUDA_COMPILER_LOADED)
+  set(CMAKE_CUDA_FLAGS "${CMAKE_CUDA_FLAGS} $ENV{CUDAFLAGS}")
+  if(NOT CMAKE_CUDA_HOST_COMPILER)
+    set(CMAKE_CUDA_HOST_COMPILER "$ENV{CUDAHOSTCXX}")
+  endif()
+endif()
+separate_arguments(flags UNIX_COMMAND "${CMAKE_CUDA_FLAGS}")
 add_custom_command(OUTPUT ${fatbin}
   COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -fatbin -arch=all-major -Wno-deprecated-gpu-targets
           -std=c++17 $<$<BOOL:${CMAKE_CUDA_HOST_COMPILER}>:-ccbin=${CMAKE_CUDA_HOST_COMPILER}>
-          -I${headers} -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/gate_kernels.cu
+          ${flags} -I${headers} -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/gate_kernels.cu
   DEPENDS gate_kernels.cu ${headers}/laneway/gate.cuh ${headers}/laneway/gate.h
   COMMAND_EXPAND_LISTS VERBATIM)
 

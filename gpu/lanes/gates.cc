@@ -90,7 +90,7 @@ int Gates::AddTo(CUgraph graph, std::size_t lane,
 }
 
 std::vector<nanoseconds> Gates::TimeKernels(CUgraph graph, CUstream stream) const {
-  if (OwnsMemory(graph)) return {};
+  if (!CanBeCopied(graph)) return {};
   cudaGraph_t copy = nullptr;
   Require(cudaGraphClone(&copy, graph), "cannot copy the graph");
   const std::shared_ptr<CUgraph_st> owned_copy(copy, cudaGraphDestroy);

@@ -97,10 +97,12 @@ std::vector<GraphNode> KernelsOf(CUgraph graph) {  // NOLINT(misc-no-recursion):
   return kernels;
 }
 
-bool OwnsMemory(CUgraph graph) {
-  return std::ranges::any_of(NodesOf(graph), [](CUgraphNode node) {
+bool CanBeCopied(CUgraph graph) {
+  constexpr int kConditional = 13;  // Older toolkits have no name for it.
+  return std::ranges::none_of(NodesOf(graph), [](CUgraphNode node) {
     const CUgraphNodeType type = TypeOf(node);
-    return type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || type == CU_GRAPH_NODE_TYPE_MEM_FREE;
+    return type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || type == CU_GRAPH_NODE_TYPE_MEM_FREE ||
+           static_cast<int>(type) == kConditional;
   });
 }
 

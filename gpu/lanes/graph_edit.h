@@ -22,8 +22,8 @@ struct SmallKernel {
 // Those of child graphs too, in the order of capture.
 std::vector<GraphNode> KernelsOf(CUgraph graph);
 
-// Whether it allocates or frees memory. CUDA can neither copy such a graph nor take an edge out.
-bool OwnsMemory(CUgraph graph);
+// CUDA cannot copy a graph that allocates or frees memory, or that has a conditional node.
+bool CanBeCopied(CUgraph graph);
 
 void InsertBefore(const GraphNode& next, SmallKernel kernel);
 

@@ -16,3 +16,4 @@ target_link_libraries(laneway-worker PRIVATE laneway_worker)
 set_target_properties(laneway-worker PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${LANEWAY_PRIVATE_DIR})
 install(TARGETS laneway-worker DESTINATION ${LANEWAY_PRIVATE_DIR})
+laneway_join_sources(laneway_worker)

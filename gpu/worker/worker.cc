@@ -81,7 +81,7 @@ absl::Status Worker::LoadModels() {
 absl::Status Worker::PrepareModel(std::size_t lane, std::size_t index, Executor& executor) {
   const ModelSetup& setup = options_.setup.models[index];
   const Model& model = *models_[index];
-  const bool home = setup.lane.value_or(lane) == lane;
+  const bool home = std::ranges::count(setup.seldom_in, lane) == 0;
   const bool auto_slices = options_.setup.isolation == Isolation::kAuto && home && lane != 0 &&
                            SlicesAlwaysJoin(model.declared()) && !setup.spec.slice_rows;
   LANEWAY_ASSIGN_OR_RETURN(

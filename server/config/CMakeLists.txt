@@ -5,3 +5,4 @@ add_library(laneway_config STATIC
 target_link_libraries(laneway_config
   PUBLIC laneway_core
   PRIVATE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
+laneway_join_sources(laneway_config)

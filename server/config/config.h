@@ -9,10 +9,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
 #include "core/clock.h"
+#include "core/latency_target.h"
 #include "core/model_spec.h"
 #include "laneway/isolation.h"
 
@@ -34,11 +34,6 @@ struct QueueConfig {
   std::uint64_t bytes = 0;
   Duration timeout{};  // The longest wait before dispatch.
 };
-
-struct TimesIdle {
-  double factor = 1;
-};
-using LatencyTarget = std::variant<Duration, TimesIdle>;
 
 struct LaneConfig {
   std::string name;
@@ -89,13 +84,10 @@ absl::StatusOr<Config> LoadConfig(const std::filesystem::path& file);
 // YAML that loads as the same configuration.
 std::string FormatConfig(const Config& config);
 
-std::string FormatLatencyTarget(const LatencyTarget& target);
-
 // For the flags that override a file. These ignore letter case.
 absl::StatusOr<Address> ParseAddress(std::string_view text);
 absl::StatusOr<DeviceChoice> ParseDeviceChoice(std::string_view text);
 absl::StatusOr<Isolation> ParseIsolationMode(std::string_view text);
-absl::StatusOr<LatencyTarget> ParseLatencyTarget(std::string_view text);
 
 // For the flags that read NAME=VALUE: a model's slice_rows, a lane's gpu_share, its p99_target.
 absl::Status OverrideSlice(Config& config, const std::string& text);

@@ -6,7 +6,6 @@
 #include <array>
 
 #include "core/text.h"
-#include "core/units.h"
 #include "server/config/choices.h"
 #include "server/config/config.h"
 
@@ -72,28 +71,6 @@ absl::StatusOr<Isolation> ParseIsolationMode(std::string_view text) {
   if (const auto mode = ParseIsolation(config::Keyword(text))) return *mode;
   return absl::InvalidArgumentError(Cat("unknown isolation mode ", Quote(text), "; ",
                                         config::OfferChoices(text, kIsolationNames)));
-}
-
-absl::StatusOr<LatencyTarget> ParseLatencyTarget(std::string_view text) {
-  constexpr double kMaxTimesIdle = 1000;
-  const std::string typed = config::Keyword(text);
-  for (const std::string_view times : {"x", "\u00d7"}) {
-    if (!typed.ends_with(times)) continue;
-    double factor = 0;
-    if (absl::SimpleAtod(typed.substr(0, typed.size() - times.size()), &factor) && factor >= 1 &&
-        factor <= kMaxTimesIdle) {
-      return TimesIdle{factor};
-    }
-    return absl::InvalidArgumentError(
-        Cat(Quote(text), " is not a multiple of the idle p99 from 1x to ", kMaxTimesIdle, 'x'));
-  }
-  const absl::StatusOr<Duration> duration = ParseDuration(typed);
-  if (!duration.ok()) {
-    return absl::InvalidArgumentError(
-        Cat(duration.status().message(), ", or a multiple of the idle p99 such as 1.5x"));
-  }
-  if (*duration == Duration::zero()) return absl::InvalidArgumentError("must be more than zero");
-  return *duration;
 }
 
 }  // namespace laneway

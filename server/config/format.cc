@@ -1,8 +1,5 @@
 #include <yaml-cpp/emitter.h>
 
-#include <array>
-#include <charconv>
-
 #include "core/text.h"
 #include "core/units.h"
 #include "server/config/config.h"
@@ -118,14 +115,6 @@ std::string FormatConfig(const Config& config) {
   }
   out << YAML::EndMap;
   return Cat(out.c_str(), '\n');
-}
-
-std::string FormatLatencyTarget(const LatencyTarget& target) {
-  if (const auto* duration = std::get_if<Duration>(&target)) return FormatDuration(*duration);
-  std::array<char, 32> digits{};
-  const double factor = std::get<TimesIdle>(target).factor;
-  char* end = std::to_chars(digits.data(), digits.data() + digits.size(), factor).ptr;
-  return std::string(digits.data(), end) + "x";
 }
 
 }  // namespace laneway

@@ -6,6 +6,7 @@
 
 #include <limits>
 #include <map>
+#include <tuple>
 
 #include "core/text.h"
 
@@ -202,7 +203,12 @@ Exporter::Exporter(const ServerState& state)
   address_.port = exposer_->GetListeningPorts().at(0);
 }
 
-Exporter::~Exporter() = default;
+// The web server takes up to 2 s to stop, so it is left to end with the process. Removing the
+// collector waits for a scrape that is reading the state.
+Exporter::~Exporter() {
+  exposer_->RemoveCollectable(collector_);
+  std::ignore = exposer_.release();
+}
 
 absl::StatusOr<std::unique_ptr<Exporter>> Exporter::Start(const ServerState& state) {
   try {

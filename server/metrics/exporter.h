@@ -14,7 +14,7 @@ class Exposer;
 
 namespace laneway {
 
-// Serves /metrics on threads of its own until it is destroyed.
+// Serves /metrics on threads of its own. Once it is destroyed, they serve nothing of the state.
 class Exporter {
  public:
   // Listens on the configuration's `metrics`. `state` must outlive it.

@@ -4,3 +4,4 @@ add_library(laneway_pool STATIC
 target_link_libraries(laneway_pool
   PUBLIC laneway_schedule laneway_metrics absl::flat_hash_map
   PRIVATE spdlog::spdlog)
+laneway_join_sources(laneway_pool)

@@ -28,6 +28,8 @@ void Dispatcher::Poll(TimePoint now) {
 }
 
 void Dispatcher::Resume() {
+  // No lane has a claim now, and the last worker may have written anything there.
+  for (std::size_t lane = 0; lane < lanes_.size(); ++lane) state_.channel.claims(lane) = 0;
   for (LaneDispatcher& lane : lanes_) lane.Resume();
 }
 

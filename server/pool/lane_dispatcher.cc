@@ -72,8 +72,9 @@ void LaneDispatcher::Submit(Message& message) {
       // Its time is not yet up, and another server may be in time.
       message.Fail(Outcome::kWouldBeLate, absl::UnavailableError(cause.message()));
     } else {
-      message.Fail(!closed && absl::IsUnavailable(cause) ? Outcome::kQueueFull : OutcomeOf(cause),
-                   cause);
+      const bool full = !closed && absl::IsUnavailable(cause);
+      if (full) state_.steering.Lock()->RecordRefusal(lane_);
+      message.Fail(full ? Outcome::kQueueFull : OutcomeOf(cause), cause);
     }
     return;
   }
@@ -146,7 +147,7 @@ void LaneDispatcher::Fill(std::uint32_t slot) {
   mailbox_.orders.at(slot).setting = batch.members.front()->plan.batch;
   Lock lock(mutex_);
   // A large copy takes long enough for the worker, or a client, to go.
-  if (!worker_ready_ || std::ranges::any_of(batch.members, &Message::cancelled)) {
+  if (!worker_ready_ || std::ranges::any_of(batch.members, &Message::unwanted)) {
     Requeue(std::move(lock), slot, false);
     return;
   }
@@ -234,7 +235,7 @@ void LaneDispatcher::Empty(std::uint32_t slot) {
   const TimePoint now = Clock::now();
   std::int64_t row = 0;
   for (Message* message : Release(slot)) {
-    if (message->whole == nullptr) received.push_back(message->received);
+    if (message->ends_message) received.push_back(message->received);
     const std::int64_t rows = size > 1 ? RowsOf(*message) : 0;
     if (message->cancelled) {
       FailAbandoned(*message, Clock::now());
@@ -248,7 +249,8 @@ void LaneDispatcher::Empty(std::uint32_t slot) {
     row += rows;
   }
   done.received = received;
-  if (outputs.ok()) state_.steering.Lock()->Record(lane_, slot, done, now);
+  done.failed = !outputs.ok();
+  state_.steering.Lock()->Record(lane_, slot, done, now);
   Free(slot);
 }
 
@@ -258,7 +260,7 @@ void LaneDispatcher::Requeue(Lock lock, std::uint32_t slot, bool alone) {
   state_.steering.Lock()->End(lane_, slot, Clock::now());
   Members cancelled;
   for (Message* message : std::exchange(slots_.at(slot).members, {})) {
-    if (message->cancelled && scheduler_.Cancel(message->id))
+    if (message->unwanted() && scheduler_.Cancel(message->id))
       cancelled.push_back(Take(message->id));
   }
   Advance(std::move(lock));
@@ -292,6 +294,7 @@ void LaneDispatcher::Resume() {
 void LaneDispatcher::Suspend(const absl::Status& cause) {
   Lock lock(mutex_);
   worker_ready_ = false;
+  Publish();
   lock.unlock();
   Poll(Clock::now());  // What the worker did complete stands.
   for (std::uint32_t slot = 0; slot < kSlotsPerLane; ++slot) {

@@ -33,6 +33,10 @@ class Message {
   virtual void Succeed(const Tensors& outputs, const BatchTimes& times) = 0;
   virtual void Fail(Outcome outcome, const absl::Status& status) = 0;
 
+  [[nodiscard]] bool unwanted() const {
+    return cancelled || (whole != nullptr && whole->cancelled);
+  }
+
   // Set before it is submitted.
   std::size_t model = 0;
   std::size_t lane = 0;
@@ -46,6 +50,7 @@ class Message {
   std::atomic<bool> cancelled = false;
   Plan plan;                       // Set at dispatch, in the first message of a batch.
   const Message* whole = nullptr;  // If this is a slice.
+  bool ends_message = true;        // False for all slices but the last.
 };
 
 // The outcome of an error from validation or from a handler.

@@ -28,6 +28,7 @@ std::vector<Message*> SlicedMessage::Cut(Message& whole, std::int64_t count,
     slice.id = whole.id + static_cast<MessageId>(i);
     slice.plan = whole.plan;
     slice.whole = &whole;
+    slice.ends_message = i + 1 == count;
     slices.push_back(&slice);
     first += own_rows;
   }
@@ -47,7 +48,10 @@ void SlicedMessage::Slice::Fail(Outcome outcome, const absl::Status& status) {
   const bool first = !owner->failure_;
   if (first) owner->failure_.emplace(outcome, status);
   lock.unlock();
-  if (first) owner->drop_rest_();
+  if (first) {
+    for (Slice& slice : owner->slices_) slice.cancelled = true;
+    owner->drop_rest_();
+  }
   owner->CountAnswer();
 }
 

@@ -6,6 +6,7 @@
 #include "core/status.h"
 #include "core/text.h"
 #include "core/units.h"
+#include "server/schedule/classifier.h"
 
 namespace laneway {
 namespace {
@@ -34,9 +35,12 @@ WorkerSetup SetupFor(const ServerState& state) {
   for (const LaneConfig& lane : config.lanes) {
     setup.lanes.push_back({lane.name, lane.gpu_share, lane.origin});
   }
-  for (const ModelConfig& model : config.models) {
-    setup.models.push_back({model.spec, model.origin,
-                            model.placed_by_cost ? std::nullopt : std::optional(model.lane)});
+  for (std::size_t i = 0; i < config.models.size(); ++i) {
+    ModelSetup& model =
+        setup.models.emplace_back(ModelSetup{config.models[i].spec, config.models[i].origin});
+    for (std::size_t lane = 0; lane < config.lanes.size(); ++lane) {
+      if (!IsRoutedTo(config, i, lane)) model.seldom_in.push_back(lane);
+    }
   }
   return setup;
 }

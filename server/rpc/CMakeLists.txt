@@ -4,7 +4,6 @@ add_library(laneway_protocol STATIC
   wire_request.cc)
 target_link_libraries(laneway_protocol PUBLIC laneway_config laneway_pool laneway_proto)
 
-# gRPC's headers take most of the time to compile, so these are built as one unit.
 add_library(laneway_rpc STATIC describe_call.cc floor.cc front_end.cc infer_call.cc transport.cc)
 target_link_libraries(laneway_rpc PUBLIC laneway_pool PRIVATE laneway_protocol laneway_services)
-set_target_properties(laneway_rpc PROPERTIES UNITY_BUILD ON)
+laneway_join_sources(laneway_rpc)

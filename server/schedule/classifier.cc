@@ -21,4 +21,13 @@ std::optional<std::size_t> Classify(const Config& config, const MessageTraits& m
   return model.placed_by_cost ? std::nullopt : std::optional(model.lane);
 }
 
+bool IsRoutedTo(const Config& config, std::size_t model, std::size_t lane) {
+  const auto sends = [&](const Rule& rule) {
+    return rule.lane == lane && rule.model.value_or(model) == model;
+  };
+  return config.models[model].placed_by_cost || config.models[model].lane == lane ||
+         std::ranges::any_of(config.rules, sends) ||
+         (lane > 0 && config.lanes[lane - 1].max_cost && IsRoutedTo(config, model, lane - 1));
+}
+
 }  // namespace laneway

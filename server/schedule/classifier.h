@@ -25,4 +25,8 @@ struct MessageTraits {
 std::optional<std::size_t> Classify(const Config& config, const MessageTraits& message,
                                     HeaderTest has_header);
 
+// Whether the configuration can send the model's messages to the lane. A client's priority can send
+// them to any, but `auto` prepares its further settings only in these.
+bool IsRoutedTo(const Config& config, std::size_t model, std::size_t lane);
+
 }  // namespace laneway

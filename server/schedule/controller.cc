@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/text.h"
+#include "server/schedule/classifier.h"
 
 namespace laneway {
 namespace {
@@ -44,14 +45,12 @@ Controller::Controller(const Config& config, const WorkerReport& report)
 }
 
 Prepared Controller::PreparedFor(std::size_t lane, const MessageSize& size) const {
-  const ModelConfig& model = config_.models[size.model];
   const LaneReport& granted = report_.lanes[lane];
   Prepared prepared{.apart = report_.lanes[0].other_sms != 0};
   prepared.ungated = std::ranges::all_of(
       std::span(lanes_).first(lane), [](const Lane& urgent) { return urgent.watch.has_value(); });
-  if (granted.other_sms > granted.sms && (model.placed_by_cost || model.lane == lane)) {
-    prepared.whole = 1.0 * granted.other_sms / granted.sms;
-  }
+  if (!IsRoutedTo(config_, size.model, lane)) return prepared;
+  if (granted.other_sms > granted.sms) prepared.whole = 1.0 * granted.other_sms / granted.sms;
   while (prepared.most_slices < kMostAutoSlices && SliceRows(size, 2 * prepared.most_slices) != 0) {
     prepared.most_slices *= 2;
   }
@@ -137,6 +136,10 @@ void Controller::End(std::size_t lane, std::uint32_t slot, TimePoint now) {
   runs.back() = runs.at(slot);
 }
 
+void Controller::RecordRefusal(std::size_t lane) {
+  if (std::optional<TargetWatch>& watch = lanes_[lane].watch) watch->RecordRefusal();
+}
+
 // What `lane` was running meanwhile: of its batches that overlap, the one that began first.
 const Controller::Run* Controller::Beside(std::size_t lane, const BatchDone& batch) const {
   const Run* first = nullptr;
@@ -159,6 +162,14 @@ void Controller::Record(std::size_t lane, std::uint32_t slot, const BatchDone& b
   bool contended = false;
   for (std::size_t other = 0; other < lanes_.size(); ++other) {
     contended = contended || (other != lane && Beside(other, batch) != nullptr);
+  }
+  if (batch.failed) {
+    // It may have stopped early, so it only shows that the cost is no less.
+    if (whole_running >
+        costs_.in(lane, batch.model).Expect(batch.whole_bytes).value_or(Duration::max())) {
+      costs_.Record(lane, batch.model, batch.whole_bytes, whole_running, contended);
+    }
+    return;
   }
   // Apart, a batch is slower than the model is.
   const bool apart = lane == 0 && run.plan.batch.placement == Placement::kOther;
@@ -204,14 +215,9 @@ void Controller::Judge(std::size_t lane, const BatchDone& batch, Duration alone,
   Duration delay = batch.times.compute - batch.times.paused - alone;
   if (!room) delay += launch - own.launch_time;
   if (beside.empty() || delay < Duration::zero()) delay = {};
-  const auto carried = [before = own.finished, delay = own.delay](TimePoint received) {
-    return std::clamp<Duration>(before - received, {}, delay);
-  };
-  own.finished = batch.finished;
-  own.delay = delay + (batch.received.empty() ? Duration::zero() : carried(batch.received.front()));
   for (const TimePoint received : batch.received) {
     // One that queued behind a delayed batch was delayed by that too.
-    const Duration total = delay + carried(received);
+    const Duration total = delay + own.watch->DelayAhead(received);
     own.watch->Record(now - received, total, alone, now);
     const Duration lateness = own.watch->Lateness(now - received, total);
     for (const Plan* plan : beside) {
@@ -219,6 +225,7 @@ void Controller::Judge(std::size_t lane, const BatchDone& batch, Duration alone,
       plan->search->RecordLateness(plan->setting, lateness, own.watch->Allowance(), now);
     }
   }
+  if (!batch.received.empty()) own.watch->RecordDelay(batch.finished, delay);
 }
 
 Isolation Controller::ModeOf(const Setting& setting) const {

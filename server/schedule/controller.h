@@ -42,6 +42,7 @@ struct BatchDone {
   DeviceTimes times;
   Duration graph_alone{};
   std::span<const TimePoint> received;  // Of each message that it answered.
+  bool failed = false;
 };
 
 struct SettingView {
@@ -87,10 +88,13 @@ class Controller {
   // For the message that is next in `lane`. `backlog` says that the lane has others.
   Plan Choose(std::size_t lane, const MessageSize& size, bool backlog, TimePoint now);
 
-  // A slot is in use from Begin to End. Record comes between them, for a batch that succeeded.
+  // A slot is in use from Begin to End. Record comes between them, for a batch that ran.
   void Begin(std::size_t lane, std::uint32_t slot, const Plan& plan, TimePoint now);
   void Record(std::size_t lane, std::uint32_t slot, const BatchDone& batch, TimePoint now);
   void End(std::size_t lane, std::uint32_t slot, TimePoint now);
+
+  // A message found the lane's queue full, and so counts as infinitely slow.
+  void RecordRefusal(std::size_t lane);
 
   [[nodiscard]] ControllerView View() const;
   // The changes of setting since the last call, as lines for the log.
@@ -107,9 +111,7 @@ class Controller {
     std::optional<TargetWatch> watch;
     std::array<Run, kSlotsPerLane + 1> runs;  // Each slot's, and the last that ended.
     Duration launch_time{};                   // A batch's usual time beyond the device's own.
-    TimePoint finished;  // Its last batch, and how much later lanes delayed that.
-    Duration delay{};
-    double slowdown = 1;  // Of its work by other lanes, pauses aside.
+    double slowdown = 1;                      // Of its work by other lanes, pauses aside.
     std::map<std::pair<std::size_t, int>, SettingSearch> searches;  // By model and size.
     std::map<std::size_t, const SettingSearch*> latest;             // By model.
     Plan latest_plan;

@@ -18,6 +18,8 @@ class CostModel {
  public:
   // A time from a warm-up, which stands until a message of its class has run alone.
   void Seed(std::uint64_t bytes, Duration time);
+  // Drops what is known of a class, which then has `time` as its seed.
+  void Reseed(std::uint64_t bytes, Duration time) { classes_[SizeClass(bytes)] = {bytes, time}; }
   // A `contended` time, with another lane at work, is only a bound: it lowers the estimate, or
   // raises one that is too far below it for contention to be the cause.
   void Record(std::uint64_t bytes, Duration time, bool contended);

@@ -71,6 +71,10 @@ Route Costs::Place(std::size_t model, std::uint64_t bytes, std::optional<std::si
     auto over = known.over[SizeClass(bytes)][lane];
     // A guess sets no mark, so that the first measurement is held to the limit itself.
     const bool exceeds = !cost || *cost > (over ? Scaled(*limit, kWellWithin) : *limit);
+    // It has grown heavy here, so what later lanes remember of it is out of date.
+    if (exceeds && !over && cost && known.lanes[lane].Measured(bytes)) {
+      for (CostModel& later : std::span(known.lanes).subspan(lane + 1)) later.Reseed(bytes, *cost);
+    }
     over = exceeds && measured;
     if (!exceeds) break;
   }

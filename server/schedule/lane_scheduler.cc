@@ -1,6 +1,7 @@
 #include "server/schedule/lane_scheduler.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "core/text.h"
 #include "core/units.h"
@@ -32,13 +33,17 @@ absl::Status LaneScheduler::Admit(Ticket ticket) {
         Cat("the queue is full: queue.bytes is ", FormatBytes(limits_.bytes)));
   }
   if (messages_ == 0) progressed_ = ticket.received;
-  if (const Duration wait = ExpectedWait(ticket.received);
-      wait > Duration::zero() && ticket.received + wait > ticket.expires) {
+  // A timeout ends when a message takes a slot, which is while the one before it still runs.
+  const Duration to_start = ExpectedWait(ticket.received);
+  for (const auto& [wait, end, limit] :
+       {std::tuple(to_start, ticket.deadline, "deadline"),
+        std::tuple(to_start - last_cost_, ticket.expires, "queue timeout")}) {
+    if (wait <= Duration::zero() || ticket.received + wait <= end) continue;
     return absl::DeadlineExceededError(
-        Cat("the message would wait about ", RoughDuration(wait), ", and its ",
-            ticket.expires == ticket.deadline ? "deadline" : "queue timeout", " allows ",
-            RoughDuration(std::max(ticket.expires - ticket.received, Duration::zero()))));
+        Cat("the message would wait about ", RoughDuration(wait), ", and its ", limit, " allows ",
+            RoughDuration(std::max(end - ticket.received, Duration::zero()))));
   }
+  last_cost_ = ticket.cost;
   cost_ += ticket.cost;
   ++messages_;
   bytes_ += ticket.bytes;

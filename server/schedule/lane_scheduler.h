@@ -109,6 +109,7 @@ class LaneScheduler {
   std::vector<SlotUse> slots_;
   std::map<MessageId, std::uint64_t> slices_left_;
   Duration cost_{};       // Of all that are admitted.
+  Duration last_cost_{};  // Of the last to be.
   TimePoint progressed_;  // When the lane last began a batch, as near as is known.
   std::uint64_t messages_ = 0;
   std::uint64_t bytes_ = 0;

@@ -30,7 +30,8 @@ constexpr int kMessagesToPrice = 4;
 constexpr double kLeastRate = 5;     // With less traffic, a trial would go unjudged for too long.
 constexpr double kMostExposed = 20;  // Urgent messages beside a trial, before it can be ended.
 constexpr Duration kShortestSlice = microseconds(500);  // The host must keep ahead of the slices.
-constexpr double kGuessedSlicingCost = 1.01;            // For each doubling.
+// For each doubling. It is over kWorthAMove, or fewer slices would never seem worth measuring.
+constexpr double kGuessedSlicingCost = 1.03;
 
 bool AtLeastAsSafe(const Setting& a, const Setting& b) {
   return (!a.whole || b.whole) && a.gate >= b.gate && a.apart >= b.apart && a.slices >= b.slices;
@@ -188,11 +189,26 @@ bool SettingSearch::Eligible(const Entry& entry, bool may_try) const {
          Promising(entry, may_try);
 }
 
+// Verdicts hold for the urgent work that they were reached beside. Its device time alone varies
+// with the mix, and its allowance alone with the host, but both change when the work is another.
+void SettingSearch::ForgetIfUrgentWorkChanged() {
+  const auto alike = [](Duration a, Duration b) { return a / 2 <= b && b / 2 <= a; };
+  if (alike(demand_.device_time, judged_beside_.device_time)) {
+    judged_beside_.allowance = demand_.allowance;
+  } else if (!alike(demand_.allowance, judged_beside_.allowance)) {
+    judged_beside_ = demand_;
+    for (Entry& entry : entries_) entry = {.setting = entry.setting, .work = entry.work};
+    dwell_ = kFirstDwell;
+    if (current_ != 0 || unreachable()) Move(entries_.front(), Reason::kUnsure);
+  }
+}
+
 const Setting& SettingSearch::Choose(const Demand& demand, bool backlog, TimePoint now) {
   // Only a change of load, not the passing of time, makes moves quick again.
   if ((demand.rate < kLeastRate) != (demand_.rate < kLeastRate)) dwell_ = kFirstDwell;
   demand_ = demand;
   now_ = now;
+  ForgetIfUrgentWorkChanged();
   if (!entries_.front().work) return setting();
   const Entry& current = entries_[current_];
   const bool holds = Eligible(current, true);

@@ -39,7 +39,7 @@ inline constexpr std::array kReasonTexts = {
     "the one before might miss the target now",
     "the one before slowed the work too much",
     "no setting meets the target, and this one comes nearest",
-    "it meets the target again"};
+    "it no longer makes urgent messages late"};
 
 // What the worker has prepared for the kind.
 struct Prepared {
@@ -110,6 +110,7 @@ class SettingSearch {
   [[nodiscard]] bool Affordable(const Entry& entry) const;
   [[nodiscard]] bool Promising(const Entry& entry, bool may_try) const;
   [[nodiscard]] bool Eligible(const Entry& entry, bool may_try) const;
+  void ForgetIfUrgentWorkChanged();
   void MakeDo();
   void Move(const Entry& to, Reason reason);
 
@@ -120,6 +121,7 @@ class SettingSearch {
   std::uint64_t changes_ = 0;
   Demand demand_;  // As of the last Choose, like now_.
   TimePoint now_;
+  Demand judged_beside_;
   TimePoint since_;
   std::int64_t batches_ = 0;  // Since then.
   Duration dwell_;  // The least time between moves that only gain throughput. It doubles with each.

@@ -40,6 +40,20 @@ void TargetWatch::Record(Duration latency, Duration delay, Duration device_time,
   idle_.Add(std::max(latency - delay, device_time));
 }
 
+void TargetWatch::RecordDelay(TimePoint finished, Duration delay) {
+  delays_.emplace_back(finished, delay);
+  delays_sum_ += delay;
+}
+
+Duration TargetWatch::DelayAhead(TimePoint received) {
+  for (; !delays_.empty() && delays_.front().first <= received; delays_.pop_front()) {
+    delays_sum_ -= delays_.front().second;
+  }
+  if (delays_.empty()) return {};
+  const auto& [finished, delay] = delays_.front();
+  return delays_sum_ - delay + std::min<Duration>(delay, finished - received);
+}
+
 Duration TargetWatch::IdleOrGuess() const {
   return idle_.p99.value_or(device_time_ + kGuessedHostTime);
 }
@@ -47,8 +61,7 @@ Duration TargetWatch::IdleOrGuess() const {
 Duration TargetWatch::Target() const {
   const Duration idle = IdleOrGuess();
   if (!target_) return idle + std::max(Scaled(idle, kUsualAllowance), kLeastUsualAllowance);
-  if (const auto* times = std::get_if<TimesIdle>(&*target_)) return Scaled(idle, times->factor);
-  return std::get<Duration>(*target_);
+  return Resolve(*target_, idle);
 }
 
 Duration TargetWatch::Allowance() const {

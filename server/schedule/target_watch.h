@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <vector>
 
@@ -21,6 +22,12 @@ class TargetWatch {
 
   // `device_time` is what its batch takes on an idle device.
   void Record(Duration latency, Duration delay, Duration device_time, TimePoint now);
+  // A batch's own delay, which the messages that were waiting behind it share.
+  void RecordDelay(TimePoint finished, Duration delay);
+  // That share, for the next message to be recorded.
+  Duration DelayAhead(TimePoint received);
+
+  void RecordRefusal() { actual_.Add(Duration::max()); }
 
   // Nothing until enough messages have come.
   [[nodiscard]] std::optional<Duration> idle_p99() const { return idle_.p99; }
@@ -53,6 +60,8 @@ class TargetWatch {
   Duration device_time_;
   Window idle_;
   Window actual_;
+  std::deque<std::pair<TimePoint, Duration>> delays_;  // Of recent batches, by when they finished.
+  Duration delays_sum_{};
   std::array<TimePoint, 32> arrivals_{};
   std::uint64_t flowed_ = 0;  // Messages since the last silence.
 };

@@ -6,7 +6,7 @@
 namespace laneway::test {
 namespace {
 
-constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
+constexpr auto kBadFile = absl::StatusCode::kInvalidArgument;
 
 std::string File(const std::string& header, const std::string& data, char version = 1) {
   return Cat("\x93NUMPY", version, '\0', static_cast<char>(header.size()),
@@ -27,7 +27,7 @@ TEST(Npy, WritesTheHeaderThatNumPyDoes) {
 TEST(Npy, ReadsBackEveryTypeAndRank) {
   for (const DataTypeInfo& info : kDataTypes) {
     if (info.type == DataType::kBytes || info.type == DataType::kBf16) {
-      EXPECT_THAT(NpyHeader(info.type, Shape{1}), FailsWith(kInvalid, "NumPy has no type"));
+      EXPECT_THAT(NpyHeader(info.type, Shape{1}), FailsWith(kBadFile, "NumPy has no type"));
       continue;
     }
     for (const Shape& shape : {Shape{}, Shape{5}, Shape{0, 2}, Shape{2, 1, 3}}) {
@@ -68,7 +68,7 @@ TEST(Npy, NamesTheRemedyForWhatItCannotView) {
       {"PK\3\4", ".npz"},
       {"1,2,3\n", "numpy.save"},
   };
-  for (const auto& [file, cause] : cases) EXPECT_THAT(ParseNpy(file), FailsWith(kInvalid, cause));
+  for (const auto& [file, cause] : cases) EXPECT_THAT(ParseNpy(file), FailsWith(kBadFile, cause));
 }
 
 TEST(Npy, RefusesMalformedHeaders) {
@@ -76,7 +76,7 @@ TEST(Npy, RefusesMalformedHeaders) {
        {Dict("'|u1", "(1,)"), Dict("'|u1'", "(1 1)"), Dict("'|u1'", "(99999999999999999999,)"),
         Dict("'|u1'", "(1,)", "0"), Dict("'|u1'", "(1,)") + "x", Dict("'|u1'", "(1,), 'more': ()"),
         std::string("{'descr': '|u1', 'shape': (1,), 'shape': (1,)}"), std::string("{}")}) {
-    EXPECT_THAT(ParseNpy(File(header, "a")), FailsWith(kInvalid, "malformed")) << header;
+    EXPECT_THAT(ParseNpy(File(header, "a")), FailsWith(kBadFile, "malformed")) << header;
   }
 }
 
@@ -84,7 +84,7 @@ TEST(Npy, RefusesEveryTruncation) {
   const std::string file = File(Dict("'<f4'", "(2,)"), "abcdefgh", 2);
   for (std::size_t size = 0; size < file.size(); ++size) {
     EXPECT_THAT(ParseNpy(file.substr(0, size)),
-                FailsWith(kInvalid, size < 6 ? "not an .npy file" : "truncated"));
+                FailsWith(kBadFile, size < 6 ? "not an .npy file" : "truncated"));
   }
 }
 

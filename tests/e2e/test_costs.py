@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from protocol import failure, lane_of, request
-from servers import HOLD, SLOW, Server, eventually, scripted_model
+from servers import HOLD, SLOW, THROW, Server, eventually, scripted_model
 
 
 @pytest.fixture(scope="module")
@@ -18,6 +18,7 @@ def server(tmp_path_factory):
     ]
     models = [
         scripted_model(folder, name="capped", lane="fast"),
+        scripted_model(folder, name="failing", lane="fast"),
         scripted_model(folder, name="queued", lane="bulk"),
         scripted_model(folder, name="always", lane="strict"),
         scripted_model(folder, name="unplaced"),
@@ -41,6 +42,12 @@ def test_max_cost_moves_a_heavy_size_down_whatever_its_priority(server):
     assert lanes_of(server, heavy, to("capped", SLOW, 0, 0, priority=1)) == ["bulk", "bulk"]
     assert lanes_of(server, to("capped", 0)) == ["fast"]
     assert server.metric("moved_down_total", lane="fast", model="capped") == 2
+
+
+def test_max_cost_counts_the_time_of_a_message_that_fails(server):
+    for _ in range(2):
+        assert failure(server.client.begin(to("failing", SLOW, THROW)))[0] == "INTERNAL"
+    assert server.metric("moved_down_total", lane="fast", model="failing") == 1
 
 
 def test_warns_at_load_of_a_model_that_will_always_be_moved(server):

@@ -5,7 +5,6 @@ add_subdirectory(handlers)
 
 laneway_test(worker_test SOURCES worker/batch_plan_test.cc worker/cuda_lane_test.cc
                          LIBRARIES laneway_harness)
-set_target_properties(worker_test PROPERTIES UNITY_BUILD ON)
 if(LANEWAY_CUDA)
   laneway_test_library(probe worker/probe_handler.cu)
   laneway_test_library(capturing_probe worker/probe_handler.cu)
@@ -15,5 +14,4 @@ if(LANEWAY_CUDA)
   laneway_test(lanes_test
     SOURCES lanes/gates_test.cc lanes/kernels.cu lanes/lanes_test.cc lanes/partition_test.cc
     LIBRARIES laneway_lanes)
-  set_target_properties(lanes_test PROPERTIES UNITY_BUILD ON)
 endif()

@@ -184,8 +184,8 @@ typedef struct LanewayHandler {
                         LanewayError* error);
   void (*unload)(void* model); /* Optional. */
 
-  /* Optional, once a lane: makes scratch memory and library handles, and sets `*instance`. Without
-   * it, the calls below get the model as their instance. */
+  /* Optional, once for each stream of a lane: makes scratch memory and library handles, and sets
+   * `*instance`. Without it, the calls below get the model as their instance. */
   LanewayStatus (*instantiate)(void* model, const LanewayLane* lane, void** instance,
                                LanewayError* error);
   void (*release)(void* instance); /* Optional. */

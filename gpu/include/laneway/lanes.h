@@ -93,7 +93,8 @@ class Lane {
   // Puts gates into a graph that was captured on this lane, before it is instantiated: before every
   // kernel, or, given the result of TimeKernels, only where one pays. Returns how many.
   int AddGates(cudaGraph_t graph, const std::vector<std::chrono::nanoseconds>& kernel_times = {});
-  // Runs a copy of the graph twice, and waits for it. Empty for a graph that allocates memory.
+  // Runs a copy of the graph twice, and waits for it. Empty for a graph that CUDA cannot copy:
+  // one that allocates memory, or has a conditional node.
   std::vector<std::chrono::nanoseconds> TimeKernels(cudaGraph_t graph, cudaStream_t stream);
 
   // Null for the first lane, and in a mode without gates.

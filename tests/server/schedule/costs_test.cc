@@ -47,6 +47,12 @@ TEST_F(ThreeLanes, PlaceAModelWithNoLaneOnceItHasBeenMeasuredInTheLast) {
   }
 }
 
+TEST_F(ThreeLanes, NeverTakeAModelThatGrewHeavyBackOnAnOldMeasurement) {
+  Costs costs = Loaded(1us);
+  EXPECT_EQ(Lanes(costs, 100us), "2000000000");
+  EXPECT_EQ(Lanes(costs, 50ms), "0002222222");
+}
+
 TEST_F(ThreeLanes, TryALargerMessageInTheLastLaneFirst) {
   Costs costs = Loaded();
   Lanes(costs, 10us);

@@ -130,16 +130,16 @@ TEST(LaneScheduler, HoldsSlicesToTheDeadlineAndNotTheQueueTimeout) {
 TEST(LaneScheduler, RefusesAMessageThatThoseAheadWouldMakeLate) {
   constexpr auto kLate = absl::StatusCode::kDeadlineExceeded;
   constexpr std::chrono::seconds kCost(10);
-  // A message's own cost is no wait.
+  // A message's own cost is no wait, and its timeout ends when the one before it begins.
   LaneScheduler scheduler = Holding(
-      {{.id = 1, .expires = At(1), .cost = kCost}, {.id = 2, .expires = At(10), .cost = kCost}});
-  EXPECT_THAT(scheduler.Admit({.id = 3, .expires = At(19)}),
-              FailsWith(kLate, "would wait about 20s, and its queue timeout allows 19s"));
+      {{.id = 1, .expires = At(1), .cost = kCost}, {.id = 2, .expires = At(1), .cost = kCost}});
+  EXPECT_THAT(scheduler.Admit({.id = 3, .expires = At(9)}),
+              FailsWith(kLate, "would wait about 10s, and its queue timeout allows 9s"));
   const std::uint32_t slot = scheduler.Next()->slot;
   EXPECT_THAT(scheduler.Admit({.id = 4, .expires = At(9), .deadline = At(9), .received = At(4)}),
               FailsWith(kLate, "would wait about 16s, and its deadline allows 5s"));
   // One that overruns shortens the wait for no other.
-  EXPECT_THAT(scheduler.Admit({.id = 5, .expires = At(51), .received = At(50)}),
+  EXPECT_THAT(scheduler.Admit({.id = 5, .expires = At(51), .deadline = At(51), .received = At(50)}),
               FailsWith(kLate, "about 10s"));
   EXPECT_EQ(scheduler.messages(), 2);
   scheduler.Release(slot, At(50));
@@ -151,7 +151,7 @@ TEST(LaneScheduler, ExpectsAShorterWaitAsSlicesEnd) {
   LaneScheduler scheduler = Holding({{.id = kMostSlices, .cost = std::chrono::seconds(12)}});
   scheduler.Slice(4);
   RunNext(scheduler);
-  EXPECT_THAT(scheduler.Admit({.id = 2 * kMostSlices, .expires = At(8)}),
+  EXPECT_THAT(scheduler.Admit({.id = 2 * kMostSlices, .expires = At(8), .deadline = At(8)}),
               FailsWith(absl::StatusCode::kDeadlineExceeded, "about 9s"));
 }
 
