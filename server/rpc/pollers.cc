@@ -9,8 +9,9 @@
 namespace laneway {
 namespace {
 
-// Spares spin only while large messages flow. The first after a pause costs one wake-up.
-constexpr Duration kSpareLinger = std::chrono::milliseconds(200);
+// Spares spin only where there are large messages, even rare ones: the first after this long holds
+// up the small ones for a wake-up, which can take as long as they do.
+constexpr Duration kSpareLinger = std::chrono::seconds(30);
 
 }  // namespace
 

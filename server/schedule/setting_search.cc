@@ -24,6 +24,7 @@ constexpr Duration kFirstRetry = seconds(30);  // It doubles with each failure, 
 constexpr Duration kFirstDwell = milliseconds(400);
 constexpr Duration kLongestDwell = minutes(1);
 constexpr double kWorthAMove = 1.025;
+constexpr double kLeastGainOfSms = 1.03;  // So it is worth a move.
 constexpr double kWorthHaste = 1.2;
 constexpr int kMessagesToPrice = 4;
 
@@ -133,7 +134,13 @@ double SettingSearch::Cost(const Entry& entry) const {
   const Entry& current = entries_[current_];
   const double paused = current.setting.gate ? Expected(current).paused_share
                                              : demand_.rate * ToSeconds(demand_.device_time) + 0.02;
-  return Expected(entry).seconds_per_byte / (entry.setting.gate ? 1 - std::min(paused, 0.99) : 1);
+  double work = Expected(entry).seconds_per_byte;
+  // More SMs are never slower. They can measure so, since they come later, on a hotter card.
+  if (entry.setting.whole) {
+    const Work confined = Expected({.setting = {.slices = entry.setting.slices}});
+    work = std::min(work, confined.seconds_per_byte / kLeastGainOfSms);
+  }
+  return work / (entry.setting.gate ? 1 - std::min(paused, 0.99) : 1);
 }
 
 bool SettingSearch::Affordable(const Entry& entry) const {

@@ -129,6 +129,22 @@ TEST(Auto, GivesUpTheFenceOnlyIfTheNextCheapMessageWouldStillBeInTime) {
   EXPECT_EQ(usual.most_sms(), 124);
 }
 
+TEST(Auto, KeepsTheWholeDeviceThoughTheClockFellJustAsItTookIt) {
+  SettingSearch search({.whole = 132.0 / 124});
+  const Demand loose{.allowance = 10ms, .device_time = 10us};
+  TimePoint now;
+  int fenced = 0;
+  for (double clock = 1; now < TimePoint(1min); now += 55ms) {
+    const Setting setting = search.Choose(loose, true, now);
+    if (setting.whole) clock = 0.8;
+    fenced += setting.whole ? 0 : 1;
+    const Duration running = Scaled(45ms, (setting.whole ? 1 : 132.0 / 124) / clock);
+    search.RecordWork(setting, {ToSeconds(running), running, 0, running / 64});
+  }
+  EXPECT_LT(fenced, 10);
+  EXPECT_EQ(search.changes(), 1);
+}
+
 TEST(Auto, NeverExceedsGpuShare) {
   Scenario scenario = Pair(kScore, kDense);
   scenario.target = 10ms;
