@@ -44,9 +44,10 @@ void LogSteering(ServerState& state, std::vector<TargetState>& logged) {
     if (!unreachable && lane.state != TargetState::kMet) continue;
     if (std::exchange(logged[i], lane.state) == lane.state) continue;
     spdlog::log(unreachable ? spdlog::level::warn : spdlog::level::info,
-                "lane {}: {} its p99 target of {}", state.config.lanes[i].name,
+                "lane {}: {} its p99 target of {}; its idle p99 is {}", state.config.lanes[i].name,
                 unreachable ? "no setting can meet" : "again meets",
-                RoughDuration(lane.target.value_or(Duration::zero())));
+                RoughDuration(lane.target.value_or(Duration::zero())),
+                RoughDuration(lane.idle_p99.value_or(Duration::zero())));
   }
 }
 

@@ -148,7 +148,9 @@ absl::Status RunBench(const Options& typed, std::ostream& out, std::ostream& pro
   const Results& results = benchmark.results();
   if (results.empty()) return status;
 
-  const Report report = ReportOf(results);
+  Report report = ReportOf(results);
+  if (!status.ok())
+    report.notes.push_back(OneLine(Cat("This run is incomplete: ", status.message())));
   out << Markdown(report) << std::flush;
   status.Update(WriteReport("--json", options.json, JsonReport(results)));
   status.Update(

@@ -1,6 +1,7 @@
 #include "client/bench/rig.h"
 
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <set>
@@ -63,8 +64,11 @@ absl::Status Rig::StartBaseline() {
     for (const std::string& model : options_->heavy) flags.push_back(Cat("--slice=", model, "=0"));
   }
   LANEWAY_ASSIGN_OR_RETURN(baseline_, Server::Start(*options_, "the baseline", std::move(flags)));
-  LANEWAY_ASSIGN_OR_RETURN(baseline_address_, baseline_->AwaitAddress());
-  return absl::OkStatus();
+  const absl::StatusOr<std::string> address = baseline_->AwaitAddress();
+  baseline_address_ = address.value_or("");
+  // The user named those models under another flag.
+  return {address.status().code(),
+          absl::StrReplaceAll(address.status().message(), {{"--slice: ", "--heavy: "}})};
 }
 
 absl::StatusOr<Workload> Rig::Prepare(const std::string& model, Role role) const {
@@ -112,6 +116,7 @@ absl::Status Rig::OnServer(const Mode& mode, const Measurement& measure) const {
                                                             ServeFlags(mode, cheap_, heavy_.loads(),
                                                                        options_->p99_target)));
   LANEWAY_ASSIGN_OR_RETURN(const std::string address, server->AwaitAddress());
+  LANEWAY_RETURN_IF_ERROR(Introduce(cheap_, address));
   absl::Status measured = measure(address);
   // A server that died explains whatever else went wrong.
   LANEWAY_RETURN_IF_ERROR(server->Stop());

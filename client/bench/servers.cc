@@ -87,6 +87,17 @@ absl::StatusOr<client::ServerStatus> StatusOf(const std::string& target) {
   return FirstAnswer(client::Client(target).GetServerStatus(client::kFirstCallDeadline), target);
 }
 
+absl::Status Introduce(const Workload& cheap, const std::string& target) {
+  LANEWAY_ASSIGN_OR_RETURN(const client::ServerStatus server, StatusOf(target));
+  const auto model = std::ranges::find(server.models, cheap.model, &client::ModelStatus::name);
+  if (model == server.models.end() || model->lane == cheap.lane) return absl::OkStatus();
+  const client::Connection connection = client::Connect(target);
+  for (const Example& example : cheap.examples) {
+    LANEWAY_RETURN_IF_ERROR(client::CallAndWait(connection, example.call).status());
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<InForce> InForceFor(const client::ServerStatus& server, const Workload& cheap,
                                    const Workload& heavy) {
   LANEWAY_ASSIGN_OR_RETURN(const client::LaneStatus lane, FindLane(server, heavy.lane));

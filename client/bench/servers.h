@@ -43,6 +43,10 @@ class Server {
 
 absl::StatusOr<client::ServerStatus> StatusOf(const std::string& target);
 
+// Sends each example once if the model has no lane of its own. Until it is measured it would run in
+// the last lane, behind the load.
+absl::Status Introduce(const Workload& cheap, const std::string& target);
+
 // How `server` says that it runs the heavy load.
 absl::StatusOr<InForce> InForceFor(const client::ServerStatus& server, const Workload& cheap,
                                    const Workload& heavy);

@@ -109,8 +109,12 @@ Table ServerTable(const ServerStatus& status, const std::string& target) {
                         : Cat(status.isolation, " (asked for ", status.isolation_requested, ")")}};
   for (const LaneStatus& lane : status.lanes) {
     if (lane.target_state != "unreachable") continue;
-    table.push_back({"warning", Cat("no setting can meet lane ", lane.name, "'s p99 target of ",
-                                    TargetInWords(lane), " beside the present load")});
+    table.push_back(
+        {"warning",
+         Cat("no setting can meet lane ", lane.name, "'s p99 target of ", TargetInWords(lane),
+             lane.idle_p99_us > lane.target_us
+                 ? ", since its idle p99 is " + RoundedMicros(lane.idle_p99_us)
+                 : " beside the present load")});
   }
   for (const std::string& note : status.notes) table.push_back({"note", note});
   return table;

@@ -51,6 +51,14 @@ absl::Status Tuner::Start() {
           "the messages of ", Quote(load.model), " and ", Quote(rig_.cheap().model),
           " all go to lane ", Quote(load.lane), ", and no setting isolates a lane from itself"));
     }
+    const auto place = [&](const std::string& lane) {
+      return std::ranges::find(server.lanes, lane, &client::LaneStatus::name);
+    };
+    if (place(load.lane) < place(rig_.cheap().lane)) {
+      return absl::InvalidArgumentError(Cat(
+          "the lane of ", Quote(load.model), " is more urgent than that of ",
+          Quote(rig_.cheap().model), ", so every setting protects it: swap --cheap and --heavy"));
+    }
     sweep_.loads.push_back({load.rows, load.sliceable});
   }
   const auto lane = std::ranges::find(server.lanes, rig_.cheap().lane, &client::LaneStatus::name);

@@ -68,7 +68,9 @@ absl::StatusOr<DeviceChoice> ParseDeviceChoice(std::string_view text) {
 }
 
 absl::StatusOr<Isolation> ParseIsolationMode(std::string_view text) {
-  if (const auto mode = ParseIsolation(config::Keyword(text))) return *mode;
+  std::string word = config::Keyword(text);
+  if (word.starts_with("gate+")) word = word.substr(5) + "+gate";  // The order means nothing.
+  if (const auto mode = ParseIsolation(word)) return *mode;
   return absl::InvalidArgumentError(Cat("unknown isolation mode ", Quote(text), "; ",
                                         config::OfferChoices(text, kIsolationNames)));
 }

@@ -215,7 +215,6 @@ BatchDone LaneDispatcher::Account(std::uint32_t slot) const {
 }
 
 void LaneDispatcher::Empty(std::uint32_t slot) {
-  absl::InlinedVector<TimePoint, 8> received;
   BatchDone done = Account(slot);
   const BatchTimes times{done.started,
                          std::max(done.times.compute - done.times.moving, Duration::zero())};
@@ -233,9 +232,17 @@ void LaneDispatcher::Empty(std::uint32_t slot) {
     return;
   }
   const TimePoint now = Clock::now();
+  absl::InlinedVector<TimePoint, 8> received;
+  for (const Message* message : slots_.at(slot).members) {
+    if (message->ends_message) received.push_back(message->received);
+  }
+  done.received = received;
+  done.failed = !outputs.ok();
+  // A client's next message should find this cost known, but a cheap answer cannot wait for that.
+  const bool cheap = lane_ == 0 && done.times.compute < std::chrono::milliseconds(1);
+  if (!cheap) state_.steering.Lock()->Record(lane_, slot, done, now);
   std::int64_t row = 0;
   for (Message* message : Release(slot)) {
-    if (message->ends_message) received.push_back(message->received);
     const std::int64_t rows = size > 1 ? RowsOf(*message) : 0;
     if (message->cancelled) {
       FailAbandoned(*message, Clock::now());
@@ -248,9 +255,7 @@ void LaneDispatcher::Empty(std::uint32_t slot) {
     }
     row += rows;
   }
-  done.received = received;
-  done.failed = !outputs.ok();
-  state_.steering.Lock()->Record(lane_, slot, done, now);
+  if (cheap) state_.steering.Lock()->Record(lane_, slot, done, now);
   Free(slot);
 }
 

@@ -107,12 +107,15 @@ Plan Controller::Choose(std::size_t lane, const MessageSize& size, bool backlog,
     const std::uint64_t changes = search.changes();
     plan.search = &search;
     plan.setting = search.Choose(DemandOn(lane, now), backlog, now);
+    Latest& latest = lanes_[lane].latest[size.model] = {&search};
+    if (plan.slice_rows != 0 && size.rows > plan.slice_rows) {
+      latest.fixed_slices = static_cast<int>(((size.rows - 1) / plan.slice_rows) + 1);
+    }
     if (plan.slice_rows == 0) plan.slice_rows = SliceRows(size, plan.setting.slices);
     if (plan.setting.whole) plan.batch.placement = Placement::kOther;
-    lanes_[lane].latest[size.model] = &search;
     latest_mode_ = ModeOf(plan.setting);
     if (search.changes() != changes) {
-      const SettingView view = Describe(lane, size.model, search);
+      const SettingView view = Describe(lane, size.model, latest);
       news_.push_back(Cat("auto: model ", config_.models[size.model].spec.name, " in lane ",
                           config_.lanes[lane].name, " runs under ", InWords(view), ": ",
                           kReasonTexts.at(static_cast<std::size_t>(view.why))));
@@ -234,12 +237,16 @@ Isolation Controller::ModeOf(const Setting& setting) const {
   return setting.gate ? WithGates(mode) : mode;
 }
 
-SettingView Controller::Describe(std::size_t lane, std::size_t model,
-                                 const SettingSearch& search) const {
-  const Setting& setting = search.setting();
+SettingView Controller::Describe(std::size_t lane, std::size_t model, const Latest& latest) const {
+  Setting setting = latest.search->setting();
+  setting.slices *= latest.fixed_slices;
   const LaneReport& granted = report_.lanes[lane];
-  return {lane,    model,          ModeOf(setting), setting.whole ? granted.other_sms : granted.sms,
-          setting, search.reason()};
+  return {lane,
+          model,
+          ModeOf(setting),
+          setting.whole ? granted.other_sms : granted.sms,
+          setting,
+          latest.search->reason()};
 }
 
 TargetState Controller::StateOf(std::size_t lane) const {
@@ -271,8 +278,8 @@ ControllerView Controller::View() const {
       }
     }
     for (const auto& [kind, search] : lane.searches) seen.setting_changes += search.changes();
-    for (const auto& [model, search] : lane.latest) {
-      view.settings.push_back(Describe(i, model, *search));
+    for (const auto& [model, latest] : lane.latest) {
+      view.settings.push_back(Describe(i, model, latest));
     }
   }
   for (std::size_t i = 0; i < config_.models.size(); ++i) {

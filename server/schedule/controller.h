@@ -107,13 +107,18 @@ class Controller {
     TimePoint ended;  // TimePoint::max() while it runs.
   };
 
+  struct Latest {
+    const SettingSearch* search = nullptr;
+    int fixed_slices = 1;  // By slice_rows.
+  };
+
   struct Lane {
     std::optional<TargetWatch> watch;
     std::array<Run, kSlotsPerLane + 1> runs;  // Each slot's, and the last that ended.
     Duration launch_time{};                   // A batch's usual time beyond the device's own.
     double slowdown = 1;                      // Of its work by other lanes, pauses aside.
     std::map<std::pair<std::size_t, int>, SettingSearch> searches;  // By model and size.
-    std::map<std::size_t, const SettingSearch*> latest;             // By model.
+    std::map<std::size_t, Latest> latest;                           // By model.
     Plan latest_plan;
   };
 
@@ -124,7 +129,7 @@ class Controller {
   [[nodiscard]] const Run* Beside(std::size_t lane, const BatchDone& batch) const;
   void Judge(std::size_t lane, const BatchDone& batch, Duration alone, TimePoint now);
   [[nodiscard]] SettingView Describe(std::size_t lane, std::size_t model,
-                                     const SettingSearch& search) const;
+                                     const Latest& latest) const;
   [[nodiscard]] Isolation ModeOf(const Setting& setting) const;
   [[nodiscard]] TargetState StateOf(std::size_t lane) const;
 

@@ -1,5 +1,5 @@
 // Finds the setting for one kind of heavy message: one model in one lane, at about one size.
-// docs/isolation.md gives the rules in prose.
+// docs/auto.md gives the rules in prose.
 #pragma once
 
 #include <array>

@@ -59,6 +59,14 @@ def test_bench_runs_the_other_scenarios(tmp_path):
     assert not report["quiet"][1]["void"]
 
 
+def test_tune_names_a_mistake_in_its_choice_of_models(tmp_path):
+    config = write_config(tmp_path, {"lanes": LANES, "models": [SMALL, BIG]})
+    for cheap, heavy, cause in [("big", "small", "swap --cheap"), ("small", "Big", "--heavy: unk")]:
+        flags = ["--device", "cpu", "--config", config, "--cheap", cheap, "--heavy", heavy]
+        result = laneway("tune", *flags, cwd=tmp_path)
+        assert (result.returncode, cause in result.stderr) == (1, True), result.stderr
+
+
 def merged(config, advice):
     """The configuration with the advice's keys, and those of its lanes and models by name."""
     result = {**config, **advice}

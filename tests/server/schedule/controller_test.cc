@@ -145,6 +145,17 @@ TEST(Auto, KeepsTheWholeDeviceThoughTheClockFellJustAsItTookIt) {
   EXPECT_EQ(search.changes(), 1);
 }
 
+TEST(Auto, ShowsTheSlicesThatTheConfigurationFixes) {
+  const Config config{.lanes = {{.name = "fast"}, {.name = "bulk"}},
+                      .models = {{.spec = {.slice_rows = 8}, .lane = 1}}};
+  const WorkerReport report{.device = {.sms = 2, .isolation = Isolation::kFenceGate},
+                            .lanes = {{2}, {1}},
+                            .models = {{}}};
+  Controller controller(config, report);
+  EXPECT_EQ(controller.Choose(1, {.bytes = 100, .rows = 20}, false, {}).slice_rows, 8);
+  EXPECT_EQ(controller.View().settings.at(0).setting.slices, 3);
+}
+
 TEST(Auto, NeverExceedsGpuShare) {
   Scenario scenario = Pair(kScore, kDense);
   scenario.target = 10ms;
