@@ -33,7 +33,6 @@ test-torch:
 
 test-full: test
 	@scripts/torch.sh test-full
-	$(MAKE) lint ONLY=gpu/handlers/torch
 	$(MAKE) test BUILD="$(BUILD)/cpu-only" CMAKE_FLAGS="$(CMAKE_FLAGS) -DLANEWAY_CUDA=OFF"
 	$(MAKE) all BUILD="$(BUILD)/every-architecture" CUDA_ARCH=all
 

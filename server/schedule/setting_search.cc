@@ -87,8 +87,10 @@ void SettingSearch::RecordLateness(const Setting& setting, Duration lateness, Du
     entry.judged_by = allowance;
     entry.suspicion = 0;
     entry.clean = 0;
-  } else if (entry.clean < kMessagesRemembered && ++entry.clean % kMessagesToProve == 0 &&
-             entry.suspicion < 1) {
+    return;
+  }
+  if (entry.clean == kMessagesRemembered) return;
+  if (++entry.clean % kMessagesToProve == 0 && entry.suspicion < 1) {
     // One that stayed in force for want of a better is cleared once it has long been on time.
     if (entry.clean >= kMessagesRemembered / 2) entry.retry_at = {};
     if (now >= entry.retry_at) entry.judged_by = allowance;
