@@ -4,10 +4,12 @@
 #include <absl/container/inlined_vector.h>
 #include <absl/status/statusor.h>
 
+#include <concepts>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 #include "laneway/datatype.h"
@@ -29,6 +31,12 @@ struct TensorSpec {
 
   bool operator==(const TensorSpec&) const = default;
 };
+
+// Rounds up, and cannot overflow. `amount` is not negative, and `by` is positive.
+template <std::integral Int>
+constexpr Int DivideUp(Int amount, std::type_identity_t<Int> by) {
+  return (amount / by) + (amount % by == 0 ? 0 : 1);
+}
 
 // Both fail with INVALID_ARGUMENT on a negative dimension or an overflow; a zero is allowed.
 absl::StatusOr<std::uint64_t> ElementCount(ShapeView shape);

@@ -14,7 +14,7 @@ namespace laneway {
 // ends it at once.
 absl::Status Serve(Config config, bool exit_with_stdin);
 
-// Serves the benchmark's floor for one of the configuration's models.
+// Serves the benchmark's floor for one of the configuration's models, or with none, a bare echo.
 absl::Status ServeFloorOf(const std::optional<std::string>& model, Config config,
                           bool exit_with_stdin);
 

@@ -81,12 +81,12 @@ absl::Status Benchmark::MeasureBetweenModes(std::size_t round) {
   constexpr std::size_t kMostGapsAlone = 4;
   Results& results = rig_.results();
   const std::size_t last = modes_.size();
-  const std::size_t count = (rig_.pace().count + last) / (last + 1);
+  const std::size_t count = DivideUp(rig_.pace().count, last + 1);
   if (idle_driver_)
     LANEWAY_RETURN_IF_ERROR(MeasureUnloaded(rig_, "idle", *idle_driver_, count, results.idle));
   if (floor_driver_)
     LANEWAY_RETURN_IF_ERROR(MeasureUnloaded(rig_, "floor", *floor_driver_, count, results.floor));
-  const std::size_t stride = results.quick ? last : (last + kMostGapsAlone - 1) / kMostGapsAlone;
+  const std::size_t stride = results.quick ? last : DivideUp(last, kMostGapsAlone);
   const bool wanted = Has(Scenario::kSteady) || Has(Scenario::kQuiet);
   return wanted && (round % stride == 0 || round == last) ? MeasureAlone(rig_) : absl::OkStatus();
 }

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "core/tensor.h"
+
 namespace laneway::bench {
 
 // An entry of --isolation: MODE[@SHARE][/PARTS].
@@ -21,10 +23,6 @@ struct Mode {
 };
 
 absl::StatusOr<std::vector<Mode>> ParseModes(const std::vector<std::string>& entries);
-
-constexpr std::int64_t DivideUp(std::int64_t amount, std::int64_t by) {
-  return (amount / by) + (amount % by == 0 ? 0 : 1);
-}
 
 // The `slice_rows` that cuts a message of `rows` into at most `parts`; 0 leaves it whole.
 constexpr std::int64_t SliceRows(std::int64_t rows, int parts) {

@@ -75,12 +75,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::StartFloor(const Options& option
 
 absl::StatusOr<std::string> Server::AwaitAddress() {
   constexpr std::chrono::minutes kTimeToLoad{10};
-  if (address_.empty()) {
-    LANEWAY_ASSIGN_OR_RETURN(const std::string rest,
-                             process_->AwaitLine("listening on ", kTimeToLoad));
-    address_ = rest.substr(0, rest.find_first_of(" ,;"));
-  }
-  return address_;
+  LANEWAY_ASSIGN_OR_RETURN(const std::string rest,
+                           process_->AwaitLine("listening on ", kTimeToLoad));
+  return rest.substr(0, rest.find_first_of(" ,;"));
 }
 
 absl::StatusOr<client::ServerStatus> StatusOf(const std::string& target) {

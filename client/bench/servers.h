@@ -30,7 +30,7 @@ class Server {
 
   explicit Server(std::unique_ptr<Subcommand> process) : process_(std::move(process)) {}
 
-  // HOST:PORT, once it is ready.
+  // HOST:PORT, when it is ready. It is printed once, so call this once.
   absl::StatusOr<std::string> AwaitAddress();
 
   // Fails if it had died.
@@ -38,7 +38,6 @@ class Server {
 
  private:
   std::unique_ptr<Subcommand> process_;
-  std::string address_;
 };
 
 absl::StatusOr<client::ServerStatus> StatusOf(const std::string& target);

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "core/status.h"
+#include "core/tensor.h"
 #include "core/text.h"
 #include "server/pool/sliced_message.h"
 
@@ -102,7 +103,7 @@ void LaneDispatcher::PlanNext(const Ticket& next, TimePoint now) {
                                                 scheduler_.messages() > 1, now);
   const std::int64_t most_rows = message.plan.slice_rows;
   if (most_rows == 0) return;
-  const std::int64_t count = std::min<std::int64_t>(((next.rows - 1) / most_rows) + 1, kMostSlices);
+  const std::int64_t count = std::min<std::int64_t>(DivideUp(next.rows, most_rows), kMostSlices);
   metrics_.models[next.model].slices += static_cast<std::uint64_t>(count);
   for (Message* slice : SlicedMessage::Cut(message, count, state_.channel.slot_bytes(),
                                            [this, id = next.id] { Cancel(id); })) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/tensor.h"
 #include "core/text.h"
 #include "server/schedule/classifier.h"
 
@@ -61,7 +62,7 @@ Prepared Controller::PreparedFor(std::size_t lane, const MessageSize& size) cons
 std::int64_t Controller::SliceRows(const MessageSize& size, int slices) const {
   const std::vector<std::int64_t>& sizes = report_.models[size.model].slice_sizes;
   if (slices == 1 || size.rows < slices || sizes.empty()) return 0;
-  const std::int64_t rows = (size.rows + slices - 1) / slices;
+  const std::int64_t rows = DivideUp(size.rows, slices);
   if (rows > sizes.back()) return rows;
   const auto above = std::ranges::upper_bound(sizes, rows);
   return above == sizes.begin() ? 0 : *std::prev(above);
@@ -101,15 +102,14 @@ Plan Controller::Choose(std::size_t lane, const MessageSize& size, bool backlog,
     auto& searches = lanes_[lane].searches;
     const std::pair kind(size.model, KindOfSize(size.bytes));
     auto found = searches.find(kind);
-    const bool first = found == searches.end();
-    if (first) found = searches.emplace(kind, PreparedFor(lane, size)).first;
+    if (found == searches.end()) found = searches.emplace(kind, PreparedFor(lane, size)).first;
     SettingSearch& search = found->second;
     const std::uint64_t changes = search.changes();
     plan.search = &search;
     plan.setting = search.Choose(DemandOn(lane, now), backlog, now);
     Latest& latest = lanes_[lane].latest[size.model] = {&search};
     if (plan.slice_rows != 0 && size.rows > plan.slice_rows) {
-      latest.fixed_slices = static_cast<int>(((size.rows - 1) / plan.slice_rows) + 1);
+      latest.fixed_slices = static_cast<int>(DivideUp(size.rows, plan.slice_rows));
     }
     if (plan.slice_rows == 0) plan.slice_rows = SliceRows(size, plan.setting.slices);
     if (plan.setting.whole) plan.batch.placement = Placement::kOther;

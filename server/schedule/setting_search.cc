@@ -222,10 +222,10 @@ const Setting& SettingSearch::Choose(const Demand& demand, bool backlog, TimePoi
   const Entry& current = entries_[current_];
   const bool holds = Eligible(current, true);
   const Entry* best = holds ? &current : nullptr;
+  // While urgent messages flow, slices are given up one halving at a time.
+  const int fewest =
+      !holds || demand.rate < kLeastRate ? 1 : setting().slices / (HasHeadroom() ? 2 : 1);
   for (const Entry& entry : entries_) {
-    // While urgent messages flow, slices are given up one halving at a time.
-    const int fewest =
-        !holds || demand.rate < kLeastRate ? 1 : setting().slices / (HasHeadroom() ? 2 : 1);
     if (entry.setting.slices < fewest || !Eligible(entry, backlog)) continue;
     if (best == nullptr || Cost(entry) * kWorthAMove < Cost(*best)) best = &entry;
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/tensor.h"
+
 namespace laneway::simulated {
 namespace {
 
@@ -124,7 +126,7 @@ void Server::Dispatch(std::size_t lane) {
       next.plan =
           controller_.Choose(lane, {next.model, kMessageBytes, rows}, own.messages > 1, gpu_.now());
       if (const std::int64_t most = next.plan->slice_rows; most != 0) {
-        next.slices = static_cast<int>(((rows - 1) / most) + 1);
+        next.slices = static_cast<int>(DivideUp(rows, most));
         Batch slice = next;
         slice.last = false;
         for (int i = 1; i < slice.slices; ++i) own.waiting.push_front(slice);
