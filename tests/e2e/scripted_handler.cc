@@ -21,6 +21,7 @@ enum Script : std::int8_t {
   kOverrun = -5,  // Claims more output than its bounds.
   kFlag = -6,     // Refuses as a kernel would.
   kSlow = -7,     // Takes a quarter of a second.
+  kSlowThrow = -8,
 };
 
 class Scripted : public laneway::Handler {
@@ -40,8 +41,9 @@ class Scripted : public laneway::Handler {
     for (int row = 0; row < rows; ++row) {
       const int x = batch.input(0).data<int>()[row];
       if (x == kHold) Hold();
-      if (x == kSlow) std::this_thread::sleep_for(std::chrono::milliseconds(250));
-      if (x == kThrow) throw std::runtime_error("scripted\nfailure");
+      if (x == kSlow || x == kSlowThrow)
+        std::this_thread::sleep_for(std::chrono::milliseconds(250));
+      if (x == kThrow || x == kSlowThrow) throw std::runtime_error("scripted\nfailure");
       if (x == kRefuse) throw laneway::HandlerError(LANEWAY_INVALID, "scripted refusal");
       if (x == kFlag) *batch.refused() = 1;
       if (x == kCrash) std::abort();

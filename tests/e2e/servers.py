@@ -17,7 +17,7 @@ LANEWAY = BUILD / "bin/laneway"
 FREE_PORTS = ["--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0"]
 
 # Inputs that the scripted handler obeys.
-HOLD, THROW, REFUSE, CRASH, OVERRUN, FLAG, SLOW = -1, -2, -3, -4, -5, -6, -7
+HOLD, THROW, REFUSE, CRASH, OVERRUN, FLAG, SLOW, SLOW_THROW = -1, -2, -3, -4, -5, -6, -7, -8
 
 
 def laneway(*arguments, **options):

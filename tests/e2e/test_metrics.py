@@ -40,9 +40,12 @@ def test_latencies_agree_with_the_replies(serve):
     assert abs(micros["queue"] - queued) <= 1
     assert abs(micros["compute"] - compute) <= 1
     assert micros["request"] >= queued + compute > 0
+    busy = server.metric("gpu_busy_seconds_total", lane="fast") * 1e6
+    assert compute <= busy + 1
+    assert busy <= micros["request"]
     # On a GPU, the busy time also has the moving of the tensors.
-    assert compute <= server.metric("gpu_busy_seconds_total", lane="fast") * 1e6 + 1
-    assert server.metric("gpu_busy_seconds_total", lane="fast") * 1e6 <= micros["request"]
+    if server.status()["device"]["kind"] == "cpu":
+        assert abs(busy - compute) <= 1
     buckets = [s for s in server.samples() if s.name == "laneway_request_duration_seconds_bucket"]
     first = next(float(bucket.labels["le"]) for bucket in buckets if bucket.value)
     assert micros["request"] <= first * 1e6 <= max(micros["request"] * 1.1, 20)

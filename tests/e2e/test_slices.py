@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from protocol import failure, outputs, request
-from servers import CRASH, HOLD, THROW, Server, eventually, script, scripted_model
+from servers import CRASH, HOLD, SLOW_THROW, Server, eventually, script, scripted_model
 
 LANES = [{"name": name, "queue": {"timeout": "10min"}} for name in ["fast", "bulk"]]
 
@@ -89,7 +89,8 @@ def test_an_abandoned_message_runs_only_the_slices_already_in_slots(server, dead
 
 def test_a_failing_slice_fails_its_message_once_and_the_rest_never_run(server):
     rows, ended = rows_run(server), server.metric("requests_total")
-    with server.holding(script(THROW, 0, HOLD, *range(17))) as call:
+    # The first slice fails slowly, or the second could be dropped before it reaches the worker.
+    with server.holding(script(SLOW_THROW, 0, HOLD, *range(17))) as call:
         eventually(lambda: server.metric("queue_bytes") == 8)
         assert not call.done()
     assert failure(call) == ("INTERNAL", r"model scripted: scripted\nfailure")
