@@ -5,8 +5,10 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -43,12 +45,15 @@ bool WaitReadable(int fd, TimePoint deadline);
 class ChildProcess {
  public:
   struct Options {
-    std::vector<std::string> arguments;    // The program's path first.
+    std::vector<std::string> arguments;    // The program first: a path, or a name on PATH.
     std::vector<std::pair<int, int>> fds;  // {ours, its number in the child}
+    // Changes to our environment. A name with no value is removed.
+    std::map<std::string, std::optional<std::string>> environment;
+    // From the terminal, so that Ctrl-C reaches only the parent, which ends its children in order.
+    bool detached = true;
   };
 
-  // The child starts with no signal blocked, and detached from the terminal, so that Ctrl-C
-  // reaches only the parent, which ends its children in order.
+  // The child starts with no signal blocked. NOT_FOUND means that there is no such program.
   static absl::StatusOr<ChildProcess> Start(const Options& options);
 
   ChildProcess(ChildProcess&& other) noexcept : pid_(std::exchange(other.pid_, -1)) {}
@@ -61,6 +66,12 @@ class ChildProcess {
   [[nodiscard]] pid_t pid() const { return pid_; }
   void Signal(int signal) const;
 
+  // Whether the child ended within `limit`. It is not killed, and keeps its pid until Reap.
+  [[nodiscard]] bool Wait(Duration limit) const;
+
+  // As a shell gives it, with 128 + N for signal N. Empty while the child runs, and after Reap.
+  [[nodiscard]] std::optional<int> ExitStatus() const;
+
   // Waits for the child to end, and kills it after `grace`. OK means exit status 0; an error reads
   // "exited with status 3" or "was killed by signal 11 (Segmentation fault)".
   absl::Status Reap(Duration grace);
@@ -71,10 +82,22 @@ class ChildProcess {
   pid_t pid_;
 };
 
+// The living children of `ancestor`, their children, and so on.
+std::vector<pid_t> Descendants(pid_t ancestor);
+
+// A file in memory that holds `text`, to be read from its start: a child's input or output.
+absl::StatusOr<Fd> MemoryFile(std::string_view text = {});
+
+// All that a file holds, wherever its position is.
+std::string Contents(const Fd& file);
+
 // The name that top and profilers show; Linux keeps 15 bytes of it.
 void NameThisThread(const std::string& name);
 
 // The running program.
 std::filesystem::path ExecutablePath();
+
+// One of the programs that `laneway` starts, in lib/laneway/.
+std::filesystem::path PrivateProgram(std::string_view name);
 
 }  // namespace laneway

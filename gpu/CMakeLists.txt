@@ -6,6 +6,7 @@ target_compile_features(laneway_handler INTERFACE cxx_std_17 cuda_std_17)
 
 add_subdirectory(lanes)
 if(LANEWAY_SERVER)
+  add_subdirectory(probe)
   add_subdirectory(worker)
   add_subdirectory(handlers)
 endif()

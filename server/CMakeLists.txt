@@ -2,6 +2,7 @@ add_subdirectory(config)
 add_subdirectory(schedule)
 add_subdirectory(metrics)
 add_subdirectory(pool)
+add_subdirectory(pool/mps)
 add_subdirectory(rpc)
 
 add_library(laneway_server STATIC commands.cc serve.cc stop_signals.cc)

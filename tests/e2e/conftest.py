@@ -1,6 +1,7 @@
 import contextlib
 
 import pytest
+from mps import Mps
 from servers import Server, scripted_model
 
 
@@ -11,6 +12,13 @@ def serve(tmp_path):
         yield lambda config, *flags, **options: stack.enter_context(
             Server(tmp_path, config, *flags, **options)
         )
+
+
+@pytest.fixture
+def mps(tmp_path):
+    """A stand-in for NVIDIA's MPS daemon, for processes that are given `mps.env`."""
+    with Mps(tmp_path / "mps") as stand_in:
+        yield stand_in
 
 
 @pytest.fixture(params=["off", "on"], ids=["sleeping", "polling"])

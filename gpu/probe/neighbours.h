@@ -1,0 +1,43 @@
+// The processes that compute on a GPU, from NVML. It needs no CUDA context, and no toolkit.
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace laneway {
+
+struct GpuProcess {
+  enum class Role : std::uint8_t { kPlain, kMpsServer, kMpsClient };
+
+  // As the driver knows it. In a container that may be the host's number, even for the caller.
+  pid_t pid = 0;
+  std::string name;  // Empty where the process is not visible.
+  std::optional<std::uint64_t> memory;
+  Role role = Role::kPlain;  // An MPS server is known by its name alone.
+};
+
+class Neighbours {
+ public:
+  // `pci_bus_id` is as cudaDeviceGetPCIBusId gives it. UNAVAILABLE where there is no NVML.
+  static absl::StatusOr<Neighbours> Open(const std::string& pci_bus_id);
+
+  // Every process with a context on the GPU, the caller included. For any thread.
+  [[nodiscard]] absl::StatusOr<std::vector<GpuProcess>> List() const;
+
+  // Such as "580.65.06"; empty if NVML does not say.
+  [[nodiscard]] std::string DriverVersion() const;
+
+ private:
+  struct Nvml;
+  explicit Neighbours(std::shared_ptr<const Nvml> nvml) : nvml_(std::move(nvml)) {}
+
+  std::shared_ptr<const Nvml> nvml_;
+};
+
+}  // namespace laneway
