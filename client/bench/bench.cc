@@ -121,6 +121,7 @@ absl::Status Benchmark::MeasureModes() {
 
 absl::Status Benchmark::Run() {
   LANEWAY_RETURN_IF_ERROR(Start());
+  if (Has(Scenario::kIdle) && !idle_driver_) LANEWAY_RETURN_IF_ERROR(MeasureIdle(rig_));
   if (Has(Scenario::kSparse)) LANEWAY_RETURN_IF_ERROR(MeasureSparse(rig_));
   if (Has(Scenario::kSaturated)) LANEWAY_RETURN_IF_ERROR(MeasureSaturated(rig_, bare_address_));
   if (bare_) LANEWAY_RETURN_IF_ERROR(bare_->Stop());

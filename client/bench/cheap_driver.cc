@@ -100,8 +100,10 @@ void CheapDriver::Record(const Message& message, std::size_t index, CheapSamples
     samples.tally.AddComparison(reply.status());
     return;
   }
-  samples.queue.push_back(static_cast<double>(reply->queue_time.count()));
-  samples.compute.push_back(static_cast<double>(reply->compute_time.count()));
+  if (!reply->lane.empty()) {
+    samples.queue.push_back(static_cast<double>(reply->queue_time.count()));
+    samples.compute.push_back(static_cast<double>(reply->compute_time.count()));
+  }
   samples.tally.AddComparison(
       CompareOutputs(reply->outputs, ExampleFor(index).outputs, workload_->tolerance));
 }

@@ -21,8 +21,8 @@
 namespace laneway::bench {
 namespace {
 
-constexpr auto kScenarioNames =
-    std::to_array<std::string_view>({"steady", "saturated", "sparse", "rare", "changing", "quiet"});
+constexpr auto kScenarioNames = std::to_array<std::string_view>(
+    {"steady", "saturated", "sparse", "rare", "changing", "quiet", "idle"});
 
 constexpr double kSlowestRate = 0.01;
 constexpr double kFastestRate = 1e6;

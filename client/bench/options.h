@@ -37,7 +37,15 @@ struct Options {
   std::vector<std::string> tolerances;  // MODEL=0.01
 };
 
-enum class Scenario : std::uint8_t { kSteady, kSaturated, kSparse, kRare, kChanging, kQuiet };
+enum class Scenario : std::uint8_t {
+  kSteady,
+  kSaturated,
+  kSparse,
+  kRare,
+  kChanging,
+  kQuiet,
+  kIdle
+};
 
 bool Wants(const Options& options, Scenario scenario);
 bool WantsHeavyLoads(const Options& options);

@@ -13,9 +13,11 @@ namespace laneway::bench {
 namespace {
 
 std::string Heading(const Results& results) {
-  std::string text =
-      Cat(results.cheap_model, " (", results.cheap_inputs, ") on ", results.device.name, " (",
-          results.device.sms, results.device.kind == "cuda" ? " SMs)" : " cores)");
+  const client::DeviceStatus& device = results.device;
+  std::string text = Cat(results.cheap_model, " (", results.cheap_inputs, ") on ");
+  text += device.kind.empty()
+              ? "a server other than Laneway"
+              : Cat(device.name, " (", device.sms, device.kind == "cuda" ? " SMs)" : " cores)");
   if (!results.loaded.empty()) text += Cat(": ", results.pace.count, " messages a row");
   if (!results.idle.latency.empty()) text += Cat(", at ", results.pace.rate, " a second");
   if (results.p99_target) text += ", with a p99 target of " + *results.p99_target;
@@ -26,7 +28,10 @@ std::vector<std::string> Caveats(const Results& results) {
   constexpr double kClientAtItsLimit = 0.9;
   std::vector<std::string> notes;
   if (results.quick) notes.emplace_back("This was a quick run, so its tails are rough.");
-  if (results.device.kind != "cuda") {
+  if (results.device.kind.empty()) {
+    notes.emplace_back(
+        "This server does not say how busy its device is, so no row is marked void.");
+  } else if (results.device.kind != "cuda") {
     notes.emplace_back(
         "On the cpu device the default sizes and rate are what two cores can carry. These figures "
         "say nothing about a GPU.");
@@ -79,10 +84,12 @@ std::string Fixed(double value, int decimals) {
   return std::isnan(value) ? "-" : absl::StrFormat("%.*f", decimals, value);
 }
 
-std::string WholePercent(double fraction) { return Fixed(fraction * 100, 0) + "%"; }
+std::string WholePercent(double fraction) {
+  return std::isnan(fraction) ? "-" : Fixed(fraction * 100, 0) + "%";
+}
 
 const char* SmsHeading(const Results& results) {
-  return results.device.kind == "cuda" ? "Bulk SMs" : "Bulk cores";
+  return results.device.kind == "cpu" ? "Bulk cores" : "Bulk SMs";
 }
 
 std::string Markdown(const Report& report) {

@@ -31,7 +31,7 @@ Row SteadyRow(const Results& results, const Repeats& repeats) {
           Fixed(latency.p999, 0),
           Fixed(latency.p99 / results.IdleP99(), 2),
           WholePercent(kept),
-          Fixed(sms, 0),
+          sms > 0 ? Fixed(sms, 0) : "-",
           ErrorsCell(errors)};
 }
 

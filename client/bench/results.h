@@ -108,7 +108,7 @@ struct Results {
   // Whether no scenario has a result.
   [[nodiscard]] bool empty() const {
     return loaded.empty() && !saturated && !sparse && rare.empty() && changing.empty() &&
-           quiet.empty();
+           quiet.empty() && idle.latency.empty();
   }
 
   // Of all that was measured on the baseline and the floors.

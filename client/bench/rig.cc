@@ -74,6 +74,7 @@ absl::Status Rig::StartBaseline() {
 absl::StatusOr<Workload> Rig::Prepare(const std::string& model, Role role) const {
   auto workload = PrepareWorkload(baseline_address_, status_, model, role, *options_);
   if (!workload.ok()) return WithContext(workload.status(), Cat("model ", Quote(model)));
+  if (workload->lane.empty()) return workload;
   Say(OneLine(
       Cat(model, ": ", workload->inputs, " takes ",
           client::RoundedMicros(ToMicros(workload->compute_time)), " in lane ", workload->lane,
@@ -88,11 +89,12 @@ absl::Status Rig::Start() {
   LANEWAY_ASSIGN_OR_RETURN(status_, StatusOf(baseline_address_));
   LANEWAY_ASSIGN_OR_RETURN(cheap_, Prepare(options_->cheap, Role::kCheap));
   const auto cheap = std::ranges::find(status_.models, cheap_.model, &client::ModelStatus::name);
+  const std::string handler = cheap == status_.models.end() ? "" : cheap->handler;
   results_ = {.device = status_.device,
               .p99_target = options_->p99_target,
               .quick = options_->quick,
               .polling = UsableCores() >= kCoresToPoll,
-              .pace = ChoosePace(*options_, status_.device.kind == "cuda", cheap->handler),
+              .pace = ChoosePace(*options_, status_.device.kind == "cuda", handler),
               .cheap_model = cheap_.model,
               .cheap_inputs = cheap_.inputs,
               .cheap_mixed = cheap_.mixed};

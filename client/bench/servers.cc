@@ -81,7 +81,12 @@ absl::StatusOr<std::string> Server::AwaitAddress() {
 }
 
 absl::StatusOr<client::ServerStatus> StatusOf(const std::string& target) {
-  return FirstAnswer(client::Client(target).GetServerStatus(client::kFirstCallDeadline), target);
+  auto status = client::Client(target).GetServerStatus(client::kFirstCallDeadline);
+  if (!status.ok() && status.error().code == client::StatusCode::kUnimplemented) {
+    constexpr const char* kUnknown = "unknown";
+    return client::ServerStatus{.isolation = kUnknown, .isolation_requested = kUnknown};
+  }
+  return FirstAnswer(std::move(status), target);
 }
 
 absl::Status Introduce(const Workload& cheap, const std::string& target) {
@@ -97,6 +102,7 @@ absl::Status Introduce(const Workload& cheap, const std::string& target) {
 
 absl::StatusOr<InForce> InForceFor(const client::ServerStatus& server, const Workload& cheap,
                                    const Workload& heavy) {
+  if (server.lanes.empty()) return InForce{.isolation = server.isolation};
   LANEWAY_ASSIGN_OR_RETURN(const client::LaneStatus lane, FindLane(server, heavy.lane));
   LANEWAY_ASSIGN_OR_RETURN(const client::LaneStatus cheap_lane, FindLane(server, cheap.lane));
   InForce found{.isolation = server.isolation,
@@ -116,6 +122,11 @@ absl::StatusOr<InForce> InForceFor(const client::ServerStatus& server, const Wor
 
 absl::StatusOr<BusyWindow> WatchLane(const std::string& target, const std::string& lane,
                                      Duration length) {
+  if (lane.empty()) {
+    const TimePoint start = Clock::now();
+    LANEWAY_RETURN_IF_ERROR(SleepUntil(start + length));
+    return BusyWindow{{start, start + length}};
+  }
   const client::Client server(target);
   LANEWAY_ASSIGN_OR_RETURN(const BusyReading first, ReadBusyAfterStep(server, lane, length));
   LANEWAY_RETURN_IF_ERROR(SleepUntil(first.time + length));

@@ -40,6 +40,7 @@ class Server {
   std::unique_ptr<Subcommand> process_;
 };
 
+// That of another maker's server has no device, lanes or models.
 absl::StatusOr<client::ServerStatus> StatusOf(const std::string& target);
 
 // Sends each example once if the model has no lane of its own. Until it is measured it would run in
@@ -55,7 +56,7 @@ struct BusyWindow {
   Rate busy;  // Seconds of device time.
 };
 
-// Watches a lane that is under load, for at least `length`.
+// Watches a lane that is under load, for at least `length`. With no lane, only the time passes.
 absl::StatusOr<BusyWindow> WatchLane(const std::string& target, const std::string& lane,
                                      Duration length);
 

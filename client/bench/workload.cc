@@ -83,7 +83,8 @@ std::optional<std::string> SettingFor(const TensorMetadata& input,
 absl::StatusOr<ServedModel> FindModel(const std::string& target, const client::ServerStatus& server,
                                       const std::string& name) {
   const auto status = std::ranges::find(server.models, name, &client::ModelStatus::name);
-  if (status == server.models.end()) {
+  const bool listed = status != server.models.end();
+  if (!listed && !server.models.empty()) {
     std::vector<std::string> names;
     names.reserve(server.models.size());
     for (const client::ModelStatus& model : server.models) names.push_back(OneLine(model.name));
@@ -93,7 +94,8 @@ absl::StatusOr<ServedModel> FindModel(const std::string& target, const client::S
   LANEWAY_ASSIGN_OR_RETURN(
       client::ModelMetadata metadata,
       client::FirstAnswer(client::Client(target).GetModelMetadata(name), target));
-  return ServedModel{std::move(metadata), *status, server.device.kind == "cuda"};
+  return ServedModel{std::move(metadata), listed ? *status : client::ModelStatus{name},
+                     server.device.kind == "cuda"};
 }
 
 std::uint64_t PriorityFor(const client::ModelStatus& heavy, const client::ServerStatus& server,

@@ -114,7 +114,7 @@ void AddBenchCommand(CLI::App& app, Command& chosen) {
       ->capture_default_str();
   bench
       .add_option("--scenario", options->scenarios,
-                  "Any of steady, saturated, sparse, rare, changing and quiet")
+                  "Any of steady, idle, saturated, sparse, rare, changing and quiet")
       ->type_name("NAME")
       ->delimiter(',')
       ->capture_default_str();

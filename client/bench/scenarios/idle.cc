@@ -14,6 +14,11 @@ absl::Status MeasureUnloaded(Rig& rig, const std::string& name, CheapDriver& dri
   return absl::OkStatus();
 }
 
+absl::Status MeasureIdle(Rig& rig) {
+  return MeasureUnloaded(rig, "idle", *rig.NewCheapDriver(rig.baseline()), rig.pace().count,
+                         rig.results().idle);
+}
+
 absl::Status MeasureSparse(Rig& rig) {
   // The one message of its warm-up makes the connection.
   constexpr Pace kSparse{.rate = 5, .cheap_warm_up = std::chrono::milliseconds(100)};

@@ -16,6 +16,7 @@ absl::Status MeasureUnloaded(Rig& rig, const std::string& name, CheapDriver& dri
                              std::size_t count, CheapSamples& pooled);
 absl::Status MeasureAlone(Rig& rig);
 absl::Status MeasureSolo(Rig& rig);
+absl::Status MeasureIdle(Rig& rig);
 absl::Status MeasureSparse(Rig& rig);
 absl::Status MeasureSaturated(Rig& rig, const std::string& bare_echo);  // Its address, or empty.
 

@@ -52,8 +52,10 @@ absl::Status MeasureAlone(Rig& rig) {
     alone.messages += samples.messages;
     alone.busy += watched.busy;
     alone.tally += samples.tally;
-    rig.Say(absl::StrFormat("%s alone: %s, device %.0f%% busy", OneLine(load.model),
-                            HeavySummary(samples), 100 * watched.busy.PerSecond()));
+    rig.Say(Cat(OneLine(load.model), " alone: ", HeavySummary(samples),
+                load.lane.empty()
+                    ? ""
+                    : absl::StrFormat(", device %.0f%% busy", 100 * watched.busy.PerSecond())));
   }
   return absl::OkStatus();
 }
