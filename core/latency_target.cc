@@ -1,8 +1,5 @@
 #include "core/latency_target.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
-
 #include <array>
 #include <charconv>
 
@@ -13,19 +10,12 @@ namespace laneway {
 
 absl::StatusOr<LatencyTarget> ParseLatencyTarget(std::string_view text) {
   constexpr double kMaxTimesIdle = 1000;
-  const std::string typed =
-      absl::AsciiStrToLower(absl::StripAsciiWhitespace({text.data(), text.size()}));
-  for (const std::string_view times : {"x", "\u00d7"}) {
-    if (!typed.ends_with(times)) continue;
-    double factor = 0;
-    if (absl::SimpleAtod(typed.substr(0, typed.size() - times.size()), &factor) && factor >= 1 &&
-        factor <= kMaxTimesIdle) {
-      return TimesIdle{factor};
-    }
+  if (const absl::StatusOr<double> factor = ParseMultiple(text); factor.ok()) {
+    if (*factor >= 1 && *factor <= kMaxTimesIdle) return TimesIdle{*factor};
     return absl::InvalidArgumentError(
         Cat(Quote(text), " is not a multiple of the idle p99 from 1x to ", kMaxTimesIdle, 'x'));
   }
-  const absl::StatusOr<Duration> duration = ParseDuration(typed);
+  const absl::StatusOr<Duration> duration = ParseDuration(text);
   if (!duration.ok()) {
     return absl::InvalidArgumentError(
         Cat(duration.status().message(), ", or a multiple of the idle p99 such as 1.5x"));

@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/file_kind.h"
 #include "core/status.h"
 #include "core/text.h"
 
@@ -144,6 +145,7 @@ absl::StatusOr<DataType> ParseType(std::string_view descr) {
 
 // Takes the magic string, the version and the header from the front of `file`.
 absl::StatusOr<std::string_view> TakeHeader(std::string_view& file) {
+  if (const auto mistake = MistakenFile(file)) return Invalid("not an .npy file: ", *mistake);
   if (file.starts_with("PK")) {
     return Invalid("an .npz archive; save one array with numpy.save, not savez");
   }

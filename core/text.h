@@ -17,9 +17,11 @@ std::string Cat(const Parts&... parts) {
 }
 
 // Someone else's text, safe in a log line or an error: quoted, escaped and cut to a sane length.
+// Characters that cannot be seen are escaped too, since they are often the mistake.
 std::string Quote(std::string_view text);
 
-// Escapes control characters only, for text that is already a whole message.
+// For text that is already a whole message: escapes only what a terminal would obey, and bytes that
+// are not UTF-8. Like Quote's, the result is one line of valid UTF-8.
 std::string OneLine(std::string_view text);
 
 }  // namespace laneway

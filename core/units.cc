@@ -30,12 +30,11 @@ constexpr auto kTimeUnits = std::to_array<Unit>({{"ns", 1},
                                                  {"us", kThousand},
                                                  {"\u00b5s", kThousand},
                                                  {"\u03bcs", kThousand},
-                                                 {"ms", kMillion},
-                                                 {"s", kBillion},
-                                                 {"sec", kBillion},
+                                                 {"usec", kThousand}, {"microseconds", kThousand}, {"ms", kMillion}, {"msec", kMillion}, {"milliseconds", kMillion},
+{"s", kBillion}, {"sec", kBillion}, {"secs", kBillion}, {"second", kBillion}, {"seconds", kBillion},
                                                  {"m", 60 * kBillion},
                                                  {"min", 60 * kBillion},
-                                                 {"h", 3600 * kBillion}});
+                                                 {"mins", 60 * kBillion}, {"minute", 60 * kBillion}, {"minutes", 60 * kBillion}, {"h", 3600 * kBillion}, {"hour", 3600 * kBillion}, {"hours", 3600 * kBillion}});
 
 // Largest first, and the spelling to print before Kubernetes' one. "64M" is absent because it is
 // binary to Docker and decimal to Kubernetes.
@@ -55,6 +54,7 @@ constexpr auto kByteUnits = std::to_array<Unit>({{"TiB", 1ULL << 40},
                                                  {"bytes", 1}});
 
 constexpr auto kPercentUnits = std::to_array<Unit>({{"%", 1}});
+constexpr auto kMultipleUnits = std::to_array<Unit>({{"x", 1}, {"\u00d7", 1}});
 constexpr auto kShareUnits = std::to_array<Unit>({{"%", 1}, {"sm", 1}, {"sms", 1}});
 
 // Far from the 292 years at which a time point overflows, even when several are added.
@@ -76,8 +76,8 @@ absl::Status RefuseQuantity(std::string_view text, std::string_view cause,
 
 absl::StatusOr<Quantity> ParseQuantity(std::string_view text, std::span<const Unit> units,
                                        std::string_view wanted) {
-  // Text pasted from a document has a no-break space before the unit.
-  std::string typed = absl::StrReplaceAll(std::string(text), {{"\u00a0", " "}, {"\u202f", " "}});
+  // Text pasted from a document has a no-break or thin space before the unit.
+  std::string typed = absl::StrReplaceAll(std::string(text), {{"\u00a0", " "}, {"\u2009", " "}, {"\u202f", " "}});
   absl::StripAsciiWhitespace(&typed);
   long double number = 0;
   const auto [rest, error] = std::from_chars(typed.data(), typed.data() + typed.size(), number);
@@ -90,6 +90,9 @@ absl::StatusOr<Quantity> ParseQuantity(std::string_view text, std::span<const Un
   absl::StripAsciiWhitespace(&name);
   if (name.empty()) return RefuseQuantity(text, "has no unit", wanted);
   if (name.front() == ',') return RefuseQuantity(text, "has a comma in its number", wanted);
+  if (name.find_first_of("0123456789") != std::string::npos) {
+    return RefuseQuantity(text, "is not one number and one unit", wanted);
+  }
   for (const Unit& unit : units) {
     if (absl::AsciiStrToLower(std::string(unit.name)) == name) return Quantity{number, unit};
   }
@@ -141,6 +144,13 @@ absl::StatusOr<Share> ParseShare(std::string_view text) {
     return RefuseQuantity(text, "is not a whole number of SMs", kWanted);
   }
   return Share::Sms(static_cast<int>(amount));
+}
+
+absl::StatusOr<double> ParseMultiple(std::string_view text) {
+  constexpr std::string_view kWanted = "a multiple such as 1.5x";
+  LANEWAY_ASSIGN_OR_RETURN(const Quantity quantity, ParseQuantity(text, kMultipleUnits, kWanted));
+  if (quantity.number > std::numeric_limits<double>::max()) return RefuseQuantity(text, "is too large", kWanted);
+  return static_cast<double>(quantity.number);
 }
 
 std::string FormatDuration(Duration duration) {

@@ -17,6 +17,7 @@ absl::StatusOr<Duration> ParseDuration(std::string_view text);    // "1.5ms", "6
 absl::StatusOr<std::uint64_t> ParseBytes(std::string_view text);  // "64MiB", "64 MB"
 absl::StatusOr<double> ParsePercent(std::string_view text);       // "10%" is 10; 0 to 100.
 absl::StatusOr<Share> ParseShare(std::string_view text);          // "94%", "124sm"; never 0.
+absl::StatusOr<double> ParseMultiple(std::string_view text);      // "1.5x"
 
 // Exact: each result parses back to the same value.
 std::string FormatDuration(Duration duration);

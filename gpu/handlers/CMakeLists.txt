@@ -38,9 +38,12 @@ endfunction()
 
 laneway_builtin_handler(echo SOURCES echo.cc)
 
+add_library(laneway_mlp_network STATIC mlp/network.cc mlp/safetensors.cc mlp/stored_network.cc)
+target_link_libraries(laneway_mlp_network
+  PUBLIC laneway_handler_common PRIVATE nlohmann_json::nlohmann_json)
 laneway_builtin_handler(mlp
-  SOURCES mlp.cc network.cc stored_network.cc safetensors.cc cpu_engine.cc
-  LIBRARIES PkgConfig::OpenBLAS nlohmann_json::nlohmann_json
+  SOURCES mlp.cc cpu_engine.cc
+  LIBRARIES laneway_mlp_network PkgConfig::OpenBLAS
   CUDA_SOURCES fp32_engine.cc fp32_kernels.cu fp16_engine.cc fp16_kernels.cu
   CUDA_LIBRARIES CUDA::cublas)
 

@@ -5,19 +5,18 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
-#include <fstream>
 #include <map>
+#include <optional>
 #include <sstream>
 #include <utility>
 
-#include "core/status.h"
 #include "core/text.h"
 #include "core/units.h"
+#include "server/config/source_text.h"
 
 namespace laneway::config {
 namespace {
 
-constexpr std::size_t kMaxFileBytes = 1 << 20;
 constexpr std::size_t kMaxExpandedBytes = 4 << 20;
 constexpr std::size_t kMaxDepth = 32;
 
@@ -25,14 +24,16 @@ constexpr std::size_t kMaxDepth = 32;
 // and lets an alias contain itself.
 class TreeBuilder final : public YAML::EventHandler {
  public:
-  explicit TreeBuilder(std::filesystem::path file) : file_(std::move(file)) {}
+  TreeBuilder(std::filesystem::path file, std::string_view text) : file_(std::move(file)), text_(text) {}
 
   [[nodiscard]] const Node::Child& root() const { return root_; }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
-    if (std::exchange(started_, true)) {
-      Fail(mark.line + 1, "a second YAML document starts here; a configuration is one document");
-    }
+    if (!std::exchange(started_, true)) return;
+    const int line = mark.line + 1;
+    Fail(line, LineOf(text_, line).starts_with("---")
+                   ? "a second YAML document starts here; a configuration is one document"
+                   : "this lies outside the settings before it; check their indentation and brackets");
   }
   void OnDocumentEnd() override {}
 
@@ -40,8 +41,9 @@ class TreeBuilder final : public YAML::EventHandler {
     Finish({}, mark.line + 1, anchor, 0);
   }
 
-  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
+    CheckTag(tag, mark.line + 1);
     // Paths and options reach handlers as C strings.
     if (text.find('\0') != std::string::npos) Fail(mark.line + 1, "contains a NUL character");
     Finish({.kind = Node::Kind::kScalar, .text = text}, mark.line + 1, anchor, text.size());
@@ -53,14 +55,16 @@ class TreeBuilder final : public YAML::EventHandler {
     Attach(found->second, mark.line + 1);
   }
 
-  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value /*style*/) override {
+    CheckTag(tag, mark.line + 1);
     Open(Node::Kind::kList, mark.line + 1, anchor);
   }
   void OnSequenceEnd() override { Close(); }
 
-  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                   YAML::EmitterStyle::value /*style*/) override {
+    CheckTag(tag, mark.line + 1);
     Open(Node::Kind::kMap, mark.line + 1, anchor);
   }
   void OnMapEnd() override { Close(); }
@@ -78,6 +82,7 @@ class TreeBuilder final : public YAML::EventHandler {
     YAML::anchor_t anchor = YAML::NullAnchor;
     std::size_t bytes = 0;
     bool wants_value = false;  // The last child has only its key.
+    std::size_t anchors_at_key = 0;
     std::map<std::string, int> key_lines;
     std::vector<std::shared_ptr<const Node>> merged;
   };
@@ -92,6 +97,13 @@ class TreeBuilder final : public YAML::EventHandler {
       }
     }
     throw Error(Where(file_, line, path), cause);
+  }
+
+  // Other tools act on `!include` or `!env`. To ignore one would be to take its argument for the value.
+  void CheckTag(const std::string& tag, int line) const {
+    if (tag.size() > 1 && tag.starts_with('!')) {
+      Fail(line, Cat("the tag ", Quote(tag), " means nothing here; write the value itself, in quotes if it begins with '!'"));
+    }
   }
 
   void Open(Node::Kind kind, int line, YAML::anchor_t anchor) {
@@ -144,6 +156,7 @@ class TreeBuilder final : public YAML::EventHandler {
     }
     map.node.children.push_back({.key = key.text, .line = line});
     map.wants_value = true;
+    map.anchors_at_key = anchors_.size();
     const auto [first, added] = map.key_lines.emplace(key.text, line);
     if (!added) Fail(line, Cat("duplicate key, first given on line ", first->second));
   }
@@ -158,31 +171,32 @@ class TreeBuilder final : public YAML::EventHandler {
         map.merged.push_back(source.node);
       }
       map.node.children.pop_back();
+    } else if (open_.size() == 1 && entry.key.starts_with("x-") && anchors_.size() > map.anchors_at_key) {
+      map.node.children.pop_back();  // It is there to hold anchors, as in a Compose file.
     }
     map.wants_value = false;
   }
 
   std::filesystem::path file_;
+  std::string_view text_;
   bool started_ = false;
   Node::Child root_{.line = 1, .node = std::make_shared<const Node>()};
   std::vector<Unfinished> open_;
   std::map<YAML::anchor_t, Finished> anchors_;
 };
 
-// Reads rather than maps, so that a pipe will do.
-std::string ReadBounded(const std::filesystem::path& file) {
-  const std::string name = OneLine(file.native());
-  std::string bytes(kMaxFileBytes + 1, '\0');
-  std::ifstream in(file, std::ios::binary);
-  in.read(bytes.data(), std::ssize(bytes));
-  if (!in.is_open() || in.bad()) {
-    throw Error(name, std::string(SystemError("cannot read").message()));
+[[noreturn]] void FailSyntax(const std::filesystem::path& file, std::string_view text,
+                             const YAML::Exception& error) {
+  const int line = std::max(error.mark.line + 1, 1);
+  const std::optional<Slip> slip =
+      error.msg == YAML::ErrorMsg::EOF_IN_SCALAR ? FindOpenQuote(text) : FindSlip(text, line);
+  if (slip) {
+    throw Error(Where(file, slip->line, ""),
+                Cat("not valid YAML: ", slip->cause, ": ", Quote(LineOf(text, slip->line))));
   }
-  bytes.resize(in.gcount());
-  if (bytes.size() > kMaxFileBytes) {
-    throw Error(name, Cat("the file is over the limit of ", FormatBytes(kMaxFileBytes)));
-  }
-  return bytes;
+  throw Error(Where(file, line, ""),
+              Cat("not valid YAML: ", OneLine(error.msg), " at ", Quote(LineOf(text, line)),
+                  "; check the indentation, brackets and quotes up to here"));
 }
 
 }  // namespace
@@ -191,21 +205,15 @@ Error::Error(std::string_view where, std::string_view cause)
     : std::runtime_error(Cat(where, ": ", cause)) {}
 
 Node::Child ReadDocument(const std::filesystem::path& file) {
-  std::string bytes = ReadBounded(file);
-  // yaml-cpp notices an unclosed quote only if no line end comes last; otherwise the rest of the
-  // file becomes one value. Text with NULs is UTF-16, which cannot be trimmed by the byte.
-  if (bytes.find('\0') == std::string::npos) absl::StripTrailingAsciiWhitespace(&bytes);
-  std::istringstream in(bytes);
-  TreeBuilder builder(file);
+  const std::string text = ReadSourceText(file);
+  std::istringstream in(text);
+  TreeBuilder builder(file, text);
   try {
     YAML::Parser parser(in);
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    throw Error(
-        Where(file, std::max(error.mark.line + 1, 1), ""),
-        Cat("not valid YAML: ", OneLine(error.msg),
-            "; check the indentation (spaces, never tabs), brackets and quotes up to here"));
+    FailSyntax(file, text, error);
   }
   return builder.root();
 }

@@ -20,9 +20,10 @@ void Field::Expect(Node::Kind kind) const {
     if (kind == Node::Kind::kScalar) Fail("has no value");
     return;
   }
+  const bool squeezed = kind == Node::Kind::kMap && node().text.find_first_of(":=") != std::string::npos;
   Fail(Cat("expected ", kKinds.at(static_cast<std::size_t>(kind)), ", but found ",
            found == Node::Kind::kScalar ? Quote(node().text)
-                                        : Cat(kKinds.at(static_cast<std::size_t>(found)))));
+                                        : Cat(kKinds.at(static_cast<std::size_t>(found))), squeezed ? "; a key takes a colon and a plain space" : ""));
 }
 
 std::vector<Field> Field::Items(std::size_t most) const {
@@ -53,6 +54,9 @@ void Field::AllowKeys(std::initializer_list<std::string_view> keys) const {
     if (std::ranges::find(keys, entry.key()) != keys.end()) continue;
     if (entry.key().find(':') != std::string::npos) {
       entry.Fail("unknown key; a colon needs a space after it");
+    }
+    if (entry.node().kind == Node::Kind::kNull && entry.key().find_first_of("0123456789") == 0) {
+      entry.Fail("unknown key; a comma ends a value, so write numbers as 1000 or 1.5");
     }
     entry.Fail(Cat("unknown key; ", OfferChoices(entry.key(), keys)));
   }

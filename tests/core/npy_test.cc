@@ -66,6 +66,9 @@ TEST(Npy, NamesTheRemedyForWhatItCannotView) {
       {File(Dict("'|u1'", "(-1,)"), "a"), "negative"},
       {File(Dict("'|u1'", "(4294967296, 4294967296)"), ""), "overflows"},
       {"PK\3\4", ".npz"},
+      {"", "the file is empty"},
+      {"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
+      {"\x1f\x8b\x08", "unpack it"},
       {"1,2,3\n", "numpy.save"},
   };
   for (const auto& [file, cause] : cases) EXPECT_THAT(ParseNpy(file), FailsWith(kBadFile, cause));

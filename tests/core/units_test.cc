@@ -23,6 +23,7 @@ TEST(Units, ReadsDurationsAsTyped) {
   EXPECT_EQ(Must(ParseDuration(" 60 S ")), seconds(60));
   EXPECT_EQ(Must(ParseDuration("0.1s")), milliseconds(100));
   EXPECT_EQ(Must(ParseDuration(".5min")), seconds(30));
+  EXPECT_EQ(Must(ParseDuration("2 Seconds")), seconds(2));
   EXPECT_EQ(Must(ParseDuration("2h")), hours(2));
   EXPECT_EQ(Must(ParseDuration("7ns")), Duration(7));
   for (const char* text : {"250us", "250\u00b5s", "250 \u03bcs", "250\u00a0us", "2.5e2us"}) {
@@ -34,7 +35,9 @@ TEST(Units, SaysWhyADurationIsRefused) {
   EXPECT_THAT(ParseDuration("100"), RefusesQuantity("'100' has no unit; expected a duration such"));
   EXPECT_THAT(ParseDuration("-1s"), RefusesQuantity("is negative"));
   EXPECT_THAT(ParseDuration("1,5ms"), RefusesQuantity("has a comma"));
-  EXPECT_THAT(ParseDuration("1m30s"), RefusesQuantity("has an unknown unit"));
+  EXPECT_THAT(ParseDuration("1m30s"), RefusesQuantity("is not one number and one unit"));
+  EXPECT_THAT(ParseDuration("1 000ms"), RefusesQuantity("is not one number and one unit"));
+  EXPECT_THAT(ParseDuration("1 fortnight"), RefusesQuantity("has an unknown unit"));
   for (const char* text : {"", "ms", "inf s", "nan s"}) {
     EXPECT_THAT(ParseDuration(text), RefusesQuantity("does not start with a number")) << text;
   }
@@ -60,6 +63,14 @@ TEST(Units, ReadsPercentages) {
   EXPECT_EQ(Must(ParsePercent("12.5 %")), 12.5);
   EXPECT_THAT(ParsePercent("100.1%"), RefusesQuantity("is over 100%"));
   EXPECT_THAT(ParsePercent("0.1"), RefusesQuantity("has no unit"));
+}
+
+TEST(Units, ReadsMultiples) {
+  for (const char* text : {"1.5x", "1.5 X", "1.5\u00a0\u00d7"}) {
+    EXPECT_EQ(Must(ParseMultiple(text)), 1.5) << text;
+  }
+  EXPECT_THAT(ParseMultiple("0x2x"), RefusesQuantity("is not one number and one unit"));
+  EXPECT_THAT(ParseMultiple("1e999x"), RefusesQuantity("is too large"));
 }
 
 TEST(Units, ReadsShares) {

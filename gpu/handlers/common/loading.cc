@@ -3,17 +3,41 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
+#include <algorithm>
+
 #if LANEWAY_HANDLERS_CUDA
 #include "laneway/cuda.hpp"
 #endif
 
 namespace laneway {
+namespace {
+
+constexpr std::int64_t kMostRows = 1 << 30;  // More than the largest message holds.
+
+}  // namespace
 
 std::int64_t SizeOption(Setup& setup, const std::string& key, std::int64_t fallback,
                         std::int64_t least, std::int64_t most) {
   const std::string absent = fallback == kAutoSize ? "auto" : "";
   if (absl::EqualsIgnoreCase(setup.options.String(key, absent), "auto")) return kAutoSize;
   return setup.options.Int(key, fallback, least, most);
+}
+
+RowLimit::RowLimit(Setup& setup, std::string key, std::string rows)
+    : key_(std::move(key)),
+      rows_(std::move(rows)),
+      most_(SizeOption(setup, key_, kAutoSize, 1, kMostRows)) {}
+
+void RowLimit::ResolveAuto(const Setup& setup, std::int64_t row_work, std::int64_t most_work) {
+  if (most_ != kAutoSize) return;
+  most_ = std::min(std::max({most_work / row_work, setup.args.max_batch, std::int64_t{1}}), kMostRows);
+}
+
+void RowLimit::Check(const Batch& batch) const {
+  const std::int64_t count = batch.input(0).dim(0);
+  if (count <= most_) return;
+  throw HandlerError(LANEWAY_TOO_LARGE, Cat(count, ' ', rows_, " are more than the limit of ", most_,
+                                            " (options.", key_, ')'));
 }
 
 void CheckAgainstFile(const std::string& key, std::int64_t option, std::int64_t in_file) {

@@ -30,6 +30,25 @@ inline constexpr std::int64_t kAutoSize = 0;
 std::int64_t SizeOption(Setup& setup, const std::string& key, std::int64_t fallback,
                         std::int64_t least, std::int64_t most);
 
+// The most rows that one run may have, which bounds the work that a message can ask for.
+class RowLimit {
+ public:
+  // Reads the option `key`. `rows` is what an error calls them.
+  RowLimit(Setup& setup, std::string key, std::string rows);
+
+  // If the option is `auto`, allows as many rows as take `most_work` together, and a full batch.
+  void ResolveAuto(const Setup& setup, std::int64_t row_work, std::int64_t most_work);
+
+  // For Bounds: refuses a first input with more rows.
+  void Check(const Batch& batch) const;
+  [[nodiscard]] std::string Describe() const { return Cat("up to ", most_, ' ', rows_); }
+
+ private:
+  std::string key_;
+  std::string rows_;
+  std::int64_t most_;
+};
+
 // Refuses a size option that is set, and is not what the model's file has.
 void CheckAgainstFile(const std::string& key, std::int64_t option, std::int64_t in_file);
 

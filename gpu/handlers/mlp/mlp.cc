@@ -57,6 +57,20 @@ std::string DescribeLayers(const Network& network) {
   return hidden == 0 ? "1 tanh layer" : Cat(network.size(), " tanh layers, ", hidden, " wide");
 }
 
+// Multiply-adds in one run: about a minute of an H100, or some minutes of one core.
+std::int64_t MostWork(const Setup& setup, Precision precision) {
+  if (!setup.on_gpu()) return std::int64_t{1} << 43;
+  return std::int64_t{1} << (precision == Precision::kFp16 ? 54 : 50);
+}
+
+// A tanh costs as much as many multiply-adds, which tells in a deep and narrow network.
+std::int64_t RowWork(const Network& network) {
+  constexpr std::int64_t kTanhWork = 256;
+  std::int64_t work = 0;
+  for (const Layer& layer : network) work += layer.outputs() * (layer.inputs() + kTanhWork);
+  return work;
+}
+
 std::unique_ptr<Handler> MakeEngine([[maybe_unused]] const Setup& setup, const Network& network,
                                     Precision precision) {
 #if LANEWAY_HANDLERS_CUDA
@@ -69,7 +83,7 @@ std::unique_ptr<Handler> MakeEngine([[maybe_unused]] const Setup& setup, const N
 
 class Mlp : public Handler {
  public:
-  explicit Mlp(Setup& setup) {
+  explicit Mlp(Setup& setup) : limit_(setup, "max_rows", "rows") {
     SelectDevice(setup);
     const std::string path = setup.File();
     const Sizes options = ReadSizes(setup, path.empty() ? kDefault : kFromFile);
@@ -92,22 +106,26 @@ class Mlp : public Handler {
     const std::int64_t bytes = ParameterCount(network) * weight_bytes;
     CheckFits(setup, "the weights", bytes);
     engine_ = MakeEngine(setup, network, precision);
+    limit_.ResolveAuto(setup, RowWork(network), MostWork(setup, precision));
 
     setup.model.Input("x", LANEWAY_FP32, {LANEWAY_ANY_SIZE, network.front().inputs()});
     setup.model.Output("y", LANEWAY_FP32, {LANEWAY_ANY_SIZE, network.back().outputs()});
     setup.model.RowsIndependent();
     setup.model.Capturable(precision == Precision::kFp32);
     setup.model.Describe(Cat(DescribeLayers(network), ", ", precision_name, ", ", RoughBytes(bytes),
-                             " from ", path.empty() ? Cat("seed ", seed) : Quote(path)));
+                             " from ", path.empty() ? Cat("seed ", seed) : Quote(path), "; ", limit_.Describe()));
   }
 
   [[nodiscard]] std::unique_ptr<LaneState> Instantiate(const LanewayLane& lane) const override {
     return engine_->Instantiate(lane);
   }
 
+  void Bounds(const Batch& batch) const override { limit_.Check(batch); }
+
   void Enqueue(const Batch& batch) const override { engine_->Enqueue(batch); }
 
  private:
+  RowLimit limit_;
   std::unique_ptr<Handler> engine_;
 };
 

@@ -6,8 +6,10 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
+#include <stdexcept>
 #include <vector>
 
+#include "core/file_kind.h"
 #include "core/status.h"
 #include "core/text.h"
 
@@ -17,18 +19,24 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::uint64_t kLongestHeader = 1 << 20;
+// The parser's time grows with the square of their number. A network of kMaxDepth has half as many.
+constexpr std::size_t kMostObjects = 4096;
 
 template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(Cat(parts...));
 }
 
-absl::StatusOr<Json> ParseHeader(std::string_view text) {
+absl::StatusOr<Json> ParseHeader(std::string_view text) try {
   // The parser would keep the last of two equal keys, and say nothing.
   std::vector<std::set<std::string>> open_objects;
   std::optional<std::string> repeated;
+  std::size_t objects = 0;
   const auto watch = [&](int /*depth*/, Json::parse_event_t event, const Json& parsed) {
-    if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
+    if (event == Json::parse_event_t::object_start) {
+      if (++objects > kMostObjects) throw std::length_error(Cat("its header has over ", kMostObjects, " entries"));
+      open_objects.emplace_back();
+    }
     if (event == Json::parse_event_t::object_end) open_objects.pop_back();
     if (event == Json::parse_event_t::key &&
         !open_objects.back().insert(parsed.get<std::string>()).second) {
@@ -40,6 +48,8 @@ absl::StatusOr<Json> ParseHeader(std::string_view text) {
   if (!header.is_object()) return Invalid("its header is not a valid JSON object");
   if (repeated) return Invalid("its header has ", Quote(*repeated), " twice");
   return header;
+} catch (const std::length_error& error) {
+  return Invalid(error.what());
 }
 
 absl::StatusOr<DataType> ReadType(const Json& entry) {
@@ -103,8 +113,9 @@ absl::Status CheckCoverage(const StoredTensors& tensors, std::string_view data) 
 
 absl::StatusOr<StoredTensors> ParseSafetensors(std::string_view file) {
   std::uint64_t length = 0;
-  if (file.size() <= sizeof length) return Invalid("too short for a safetensors file");
+  if (file.size() <= sizeof length) return Invalid("too short for a safetensors file: ", file.size(), " bytes");
   if (file[sizeof length] != '{') {
+    if (const auto mistake = MistakenFile(file)) return Invalid("not a safetensors file: ", *mistake);
     return Invalid("not a safetensors file; write one with ",
                    "safetensors.torch.save_file(model.state_dict(), path)");
   }

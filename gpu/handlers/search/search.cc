@@ -17,6 +17,11 @@ constexpr std::int64_t kMaxDim = 1 << 20;
 constexpr std::int64_t kAutoBytesOnCpu = 32 << 20;
 constexpr std::int64_t kAutoBytesOnGpu = std::int64_t{8} << 30;
 
+// Multiply-adds in one run: a minute and a half of an H100, or some minutes of one core.
+constexpr std::int64_t kMostWorkOnGpu = std::int64_t{1} << 48;
+constexpr std::int64_t kMostWorkOnCpu = std::int64_t{1} << 40;
+constexpr std::int64_t kLeastRowWork = 32;  // Ranking a row costs something, however short it is.
+
 // The GPU pads each row to 16 bytes.
 std::int64_t RowBytes(const Setup& setup, std::int64_t dim) {
   return RoundUp(dim * 4, setup.on_gpu() ? 16 : 4);
@@ -57,7 +62,7 @@ std::unique_ptr<Handler> MakeEngine([[maybe_unused]] const Setup& setup, const M
 
 class Search : public Handler {
  public:
-  explicit Search(Setup& setup) {
+  explicit Search(Setup& setup) : limit_(setup, "max_queries", "queries") {
     SelectDevice(setup);
     const std::string path = setup.File();
     const std::int64_t rows = SizeOption(setup, "rows", kAutoSize, kTopCount, kMaxTableRows);
@@ -78,6 +83,7 @@ class Search : public Handler {
     const std::int64_t bytes = table.rows * RowBytes(setup, table.columns);
     CheckFits(setup, "the table", bytes);
     engine_ = MakeEngine(setup, table);
+    limit_.ResolveAuto(setup, table.rows * std::max(table.columns, kLeastRowWork), setup.on_gpu() ? kMostWorkOnGpu : kMostWorkOnCpu);
 
     setup.model.Input("query", LANEWAY_FP32, {LANEWAY_ANY_SIZE, table.columns});
     setup.model.Output("ids", LANEWAY_INT64, {LANEWAY_ANY_SIZE, kTopCount});
@@ -86,16 +92,19 @@ class Search : public Handler {
     setup.model.Capturable();
     setup.model.Describe(Cat("top ", kTopCount, " of ", table.rows, " rows of ", table.columns,
                              ", ", RoughBytes(bytes), " from ",
-                             path.empty() ? Cat("seed ", seed) : Quote(path)));
+                             path.empty() ? Cat("seed ", seed) : Quote(path), "; ", limit_.Describe()));
   }
 
   [[nodiscard]] std::unique_ptr<LaneState> Instantiate(const LanewayLane& lane) const override {
     return engine_->Instantiate(lane);
   }
 
+  void Bounds(const Batch& batch) const override { limit_.Check(batch); }
+
   void Enqueue(const Batch& batch) const override { engine_->Enqueue(batch); }
 
  private:
+  RowLimit limit_;
   std::unique_ptr<Handler> engine_;
 };
 

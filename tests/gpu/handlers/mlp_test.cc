@@ -112,6 +112,15 @@ TEST_P(Mlp, NanStaysInItsRow) {
   }
 }
 
+TEST_P(Mlp, RefusesTooManyRowsAndServesOn) {
+  ModelSpec spec = Sizes{1, 4, 2}.Spec("fp32");
+  spec.options["max_rows"] = "3";
+  const auto mlp = Load(spec);
+  EXPECT_THAT(mlp->Run({HostTensor::Of({4, 1}, RandomValues(4))}),
+              FailsWith(kTooLarge, "4 rows are more than the limit of 3 (options.max_rows)"));
+  EXPECT_EQ(Apply(*mlp, RandomValues(3)).size(), 3);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Mlp, BothDevices(), DeviceName);
 
 auto LoadWith(const std::map<std::string, std::string>& options) {
@@ -121,6 +130,12 @@ auto LoadWith(const std::map<std::string, std::string>& options) {
 TEST(MlpSetup, SaysWhatAutoChose) {
   EXPECT_THAT(Must(LoadWith({{"width", "auto"}, {"depth", "Auto"}}))->model().description,
               HasSubstr("4 tanh layers, 1024 wide, fp32"));
+}
+
+TEST(MlpSetup, RefusesAMessageThatWouldRunForLong) {
+  const auto mlp = Must(LoadWith({{"features", "1"}, {"width", "64"}, {"depth", "512"}}));
+  EXPECT_THAT(mlp->Run({HostTensor::Of({1 << 20, 1}, std::vector<float>(1 << 20))}),
+              FailsWith(kTooLarge, "(options.max_rows)"));
 }
 
 TEST(MlpSetup, RefusesBadOptions) {

@@ -158,11 +158,26 @@ TEST_P(Search, LoadsATableInSeveralPieces) {
   EXPECT_EQ(answer.scores[0], 4200);
 }
 
+TEST_P(Search, RefusesTooManyQueriesAndServesOn) {
+  ModelSpec spec = SeededSpec(10, 1);
+  spec.options["max_queries"] = "3";  // Fewer than a full batch.
+  const auto search = Load(spec);
+  EXPECT_THAT(search->Run({HostTensor::Of({4, 1}, RandomValues(4))}),
+              FailsWith(kTooLarge, "4 queries are more than the limit of 3 (options.max_queries)"));
+  EXPECT_EQ(Ask(*search, RandomValues(3)).ids.size(), 3 * kTop);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Search, BothDevices(), DeviceName);
 
 TEST(SearchSetup, SaysWhatAutoChose) {
   EXPECT_EQ(Must(LoadOnCpu({.handler = "search"}))->model().description,
-            "top 10 of 32768 rows of 256, 32.0 MiB from seed 0");
+            "top 10 of 32768 rows of 256, 32.0 MiB from seed 0; up to 131072 queries");
+}
+
+TEST(SearchSetup, RefusesASmallMessageThatWouldRunForLong) {
+  const auto search = Must(LoadOnCpu(SeededSpec(1 << 20, 1)));
+  EXPECT_THAT(search->Run({HostTensor::Of({32769, 1}, RandomValues(32769))}),
+              FailsWith(kTooLarge, "limit of 32768"));
 }
 
 TEST(SearchSetup, RefusesBadSizes) {

@@ -28,7 +28,7 @@ TEST_F(BadConfig, Yaml) {
   ExpectRefusals({
       {"device: cpu\nlanes: [{name: a}\n",
        "2: lanes[0]: expected a key, but found a list or a map"},
-      {"models:\n- name: echo\n  options:\n    a: 'x\n- name: score\n", "5: not valid YAML"},
+      {"models:\n- name: echo\n  options:\n    a: 'x\n- name: score\n", "4: not valid YAML"},
       {"device: *missing", "1: not valid YAML"},
       {"device: cpu\n---\ndevice: cuda\n", "2: a second YAML document"},
       {"lanes:\n- name: a\n  name: b", "3: lanes[0].name: duplicate key, first given on line 2"},
