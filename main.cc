@@ -20,6 +20,9 @@ int Run(int argc, char** argv) {
   laneway::Command command;
   laneway::AddServerCommands(app, command);
   laneway::AddClientCommands(app, command);
+  for (CLI::App* each : app.get_subcommands({})) {
+    each->set_version_flag("--version", "laneway " LANEWAY_VERSION);
+  }
   app.require_subcommand(0, 1);
   try {
     app.parse(argc, argv);

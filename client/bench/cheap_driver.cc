@@ -8,6 +8,7 @@
 
 #include "client/bench/interrupt.h"
 #include "client/library/codec.h"
+#include "client/commands/remote.h"
 #include "core/status.h"
 
 namespace laneway::bench {
@@ -41,7 +42,7 @@ CheapSamples& CheapSamples::operator+=(const CheapSamples& other) {
 
 CheapDriver::CheapDriver(const std::string& target, const Workload& workload, Replies replies,
                          Waiting waiting)
-    : workload_(&workload), replies_(replies), waiting_(waiting), queue_(client::Connect(target)) {}
+    : workload_(&workload), replies_(replies), waiting_(waiting), queue_(client::Connect(target, client::CommandOptions())) {}
 
 const Example& CheapDriver::ExampleFor(std::size_t index) const {
   return workload_->examples[index % workload_->examples.size()];

@@ -6,6 +6,7 @@
 #include "client/bench/heavy_loop.h"
 #include "client/bench/interrupt.h"
 #include "client/bench/subcommand.h"
+#include "client/commands/remote.h"
 #include "core/status.h"
 #include "core/text.h"
 
@@ -36,9 +37,10 @@ absl::StatusOr<HeavyReport> HeavyDriver::Follow(
   const std::string name = plan.loads.size() == 1
                                ? Cat("the client of ", Quote(loads_[plan.loads.front()].model))
                                : "the heavy client";
-  LANEWAY_ASSIGN_OR_RETURN(
-      const auto loop, Subcommand::Start(name, {kHeavyLoopCommand, target, FormatHeavyPlan(plan)},
-                                         {{examples_.get(), kExamplesFd}}));
+  std::vector<std::string> arguments = client::TlsArguments();
+  arguments.insert(arguments.begin(), {kHeavyLoopCommand, target, FormatHeavyPlan(plan)});
+  LANEWAY_ASSIGN_OR_RETURN(const auto loop,
+                           Subcommand::Start(name, arguments, {{examples_.get(), kExamplesFd}}));
   LANEWAY_ASSIGN_OR_RETURN(const std::string flowing, loop->AwaitLine(kFlowingLine, kPatience));
   LANEWAY_ASSIGN_OR_RETURN(const TimePoint start, ParseTime(flowing));
   LANEWAY_RETURN_IF_ERROR(meanwhile(start));

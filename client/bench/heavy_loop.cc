@@ -10,6 +10,7 @@
 
 #include "client/bench/heavy_messages.h"
 #include "client/library/codec.h"
+#include "client/commands/remote.h"
 #include "core/mapped_file.h"
 #include "core/process.h"
 #include "core/status.h"
@@ -60,7 +61,7 @@ void SayFlowing(TimePoint time) {
 class HeavyLoop {
  public:
   HeavyLoop(const std::string& target, HeavyPlan plan, Loads loads)
-      : plan_(std::move(plan)), loads_(std::move(loads)), queue_(client::Connect(target)) {}
+      : plan_(std::move(plan)), loads_(std::move(loads)), queue_(client::Connect(target, client::CommandOptions())) {}
 
   absl::StatusOr<HeavyReport> Run() {
     // The connection is made now, so that no message's time includes it.

@@ -81,7 +81,7 @@ absl::StatusOr<std::string> Server::AwaitAddress() {
 }
 
 absl::StatusOr<client::ServerStatus> StatusOf(const std::string& target) {
-  auto status = client::Client(target).GetServerStatus(client::kFirstCallDeadline);
+  auto status = client::Client(target, client::CommandOptions()).GetServerStatus(client::kFirstCallDeadline);
   if (!status.ok() && status.error().code == client::StatusCode::kUnimplemented) {
     constexpr const char* kUnknown = "unknown";
     return client::ServerStatus{.isolation = kUnknown, .isolation_requested = kUnknown};
@@ -93,7 +93,7 @@ absl::Status Introduce(const Workload& cheap, const std::string& target) {
   LANEWAY_ASSIGN_OR_RETURN(const client::ServerStatus server, StatusOf(target));
   const auto model = std::ranges::find(server.models, cheap.model, &client::ModelStatus::name);
   if (model == server.models.end() || model->lane == cheap.lane) return absl::OkStatus();
-  const client::Connection connection = client::Connect(target);
+  const client::Connection connection = client::Connect(target, client::CommandOptions());
   for (const Example& example : cheap.examples) {
     LANEWAY_RETURN_IF_ERROR(client::CallAndWait(connection, example.call).status());
   }
@@ -127,7 +127,7 @@ absl::StatusOr<BusyWindow> WatchLane(const std::string& target, const std::strin
     LANEWAY_RETURN_IF_ERROR(SleepUntil(start + length));
     return BusyWindow{{start, start + length}};
   }
-  const client::Client server(target);
+  const client::Client server(target, client::CommandOptions());
   LANEWAY_ASSIGN_OR_RETURN(const BusyReading first, ReadBusyAfterStep(server, lane, length));
   LANEWAY_RETURN_IF_ERROR(SleepUntil(first.time + length));
   LANEWAY_ASSIGN_OR_RETURN(const BusyReading last, ReadBusyAfterStep(server, lane, length));

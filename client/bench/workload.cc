@@ -93,7 +93,7 @@ absl::StatusOr<ServedModel> FindModel(const std::string& target, const client::S
   }
   LANEWAY_ASSIGN_OR_RETURN(
       client::ModelMetadata metadata,
-      client::FirstAnswer(client::Client(target).GetModelMetadata(name), target));
+      client::FirstAnswer(client::Client(target, client::CommandOptions()).GetModelMetadata(name), target));
   return ServedModel{std::move(metadata), listed ? *status : client::ModelStatus{name},
                      server.device.kind == "cuda"};
 }
@@ -170,7 +170,7 @@ absl::StatusOr<Workload> PrepareWorkload(const std::string& target,
       .sliceable = served.status.rows_independent,
       .mixed = DescribeInputs(requests) != DescribeInputs({requests.data(), 1}),
       .host_only = IsUpload(served.status, role)};
-  client::CallQueue queue(client::Connect(target));
+  client::CallQueue queue(client::Connect(target, client::CommandOptions()));
   for (client::Request& request : requests) {
     request.priority = workload.priority;
     workload.rows = std::max(workload.rows, RowsOf(request));

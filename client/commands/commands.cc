@@ -1,6 +1,7 @@
 #include "client/commands/commands.h"
 
 #include <CLI/CLI.hpp>
+#include <array>
 #include <iostream>
 #include <limits>
 #include <memory>
@@ -10,6 +11,7 @@
 #include "client/commands/send.h"
 #include "client/commands/status.h"
 #include "client/tune/tune.h"
+#include "core/status.h"
 
 namespace laneway {
 namespace {
@@ -24,6 +26,30 @@ CLI::Option* AddRepeatable(CLI::App& command, const std::string& name,
 
 void AddTargetFlag(CLI::App& command, std::string& target) {
   command.add_option("--target", target, "The server")->type_name("H:P")->capture_default_str();
+}
+
+// Adds the TLS flags, and has the command run `run` with them in force. They need the flag
+// `target`, if one is named.
+void RunWithTls(CLI::App& command, const char* target, Command& chosen, Command run) {
+  const auto flags = std::make_shared<client::TlsFlags>();
+  const std::array options = {
+      command.add_flag("--tls", flags->on, "Use TLS, and trust the system's authorities"),
+      command.add_option("--tls-ca", flags->ca, "Use TLS, and trust this one")->type_name("PEM"),
+      command.add_option("--tls-cert", flags->cert, "For mutual TLS")->type_name("PEM"),
+      command.add_option("--tls-key", flags->key, "The key of --tls-cert")->type_name("PEM"),
+      command.add_option("--tls-name", flags->name, "The name that the server must prove")
+          ->type_name("HOST")};
+  options[2]->needs(options[3]);
+  options[3]->needs(options[2]);
+  for (CLI::Option* option : options) {
+    if (target != nullptr) option->needs(target);
+  }
+  command.callback([&chosen, flags, run = std::move(run)] {
+    chosen = [flags, run] {
+      LANEWAY_RETURN_IF_ERROR(client::UseTls(*flags));
+      return run();
+    };
+  });
 }
 
 void AddSendCommand(CLI::App& app, Command& chosen) {
@@ -50,8 +76,7 @@ void AddSendCommand(CLI::App& app, Command& chosen) {
   AddRepeatable(send, "--output", options->outputs, "[NAME=]FILE",
                 "Save an output: as an array if FILE ends in .npy, else as raw bytes");
   send.add_flag("--json", options->json, "Print the whole reply as JSON");
-  send.callback(
-      [options, &chosen] { chosen = [options] { return client::RunSend(*options, std::cout); }; });
+  RunWithTls(send, nullptr, chosen, [options] { return client::RunSend(*options, std::cout); });
 }
 
 void AddStatusCommand(CLI::App& app, Command& chosen) {
@@ -59,9 +84,7 @@ void AddStatusCommand(CLI::App& app, Command& chosen) {
   CLI::App& status = *app.add_subcommand("status", "Show a server's lanes, models and workers");
   AddTargetFlag(status, options->target);
   status.add_flag("--json", options->json, "Print JSON");
-  status.callback([options, &chosen] {
-    chosen = [options] { return client::RunStatus(*options, std::cout); };
-  });
+  RunWithTls(status, nullptr, chosen, [options] { return client::RunStatus(*options, std::cout); });
 }
 
 // What `bench` and `tune` share.
@@ -124,9 +147,7 @@ void AddBenchCommand(CLI::App& app, Command& chosen) {
   bench.add_option("--target", options->target, "Drive this running server, in its own mode")
       ->type_name("H:P")
       ->excludes("--config", "--isolation", "--device", "--p99-target");
-  bench.callback([options, &chosen] {
-    chosen = [options] { return bench::RunBench(*options, std::cout, std::cerr); };
-  });
+  RunWithTls(bench, "--target", chosen, [options] { return bench::RunBench(*options, std::cout, std::cerr); });
 }
 
 void AddTuneCommand(CLI::App& app, Command& chosen) {
@@ -146,8 +167,7 @@ void AddHeavyLoopCommand(CLI::App& app, Command& chosen) {
   loop.group("");
   loop.add_option("target", options->target)->required();
   loop.add_option("plan", options->plan)->required();
-  loop.callback(
-      [options, &chosen] { chosen = [options] { return bench::RunHeavyLoop(*options); }; });
+  RunWithTls(loop, nullptr, chosen, [options] { return bench::RunHeavyLoop(*options); });
 }
 
 }  // namespace

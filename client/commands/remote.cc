@@ -1,19 +1,69 @@
 #include "client/commands/remote.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
+#include <algorithm>
+
+#include "core/mapped_file.h"
+#include "core/status.h"
 #include "core/text.h"
 
 namespace laneway::client {
+namespace {
+
+struct Security {
+  Options options;
+  std::vector<std::string> arguments;
+};
+
+Security& ProcessSecurity() {
+  static Security security;
+  return security;
+}
+
+bool IsHostAndPort(const std::string& address) {
+  constexpr int kLastPort = 65535;
+  const std::size_t colon = address.rfind(':');
+  int port = 0;
+  return colon != std::string::npos && colon > 0 && address.find('/') == std::string::npos &&
+         absl::SimpleAtoi(address.substr(colon + 1), &port) && port > 0 && port <= kLastPort;
+}
+
+absl::Status ReadPemFlag(const char* flag, const std::optional<std::string>& path,
+                         std::string& text) {
+  if (!path) return absl::OkStatus();
+  const absl::StatusOr<MappedFile> file = MappedFile::Open(*path);
+  if (!file.ok()) return WithContext(file.status(), flag);
+  text = file->view();
+  ProcessSecurity().arguments.push_back(Cat(flag, '=', *path));
+  if (text.find("-----BEGIN ") != std::string::npos) return absl::OkStatus();
+  return absl::InvalidArgumentError(Cat(flag, ": ", Quote(*path), " is not in PEM form"));
+}
+
+}  // namespace
+
+absl::Status UseTls(const TlsFlags& flags) {
+  if (!flags.on && !flags.ca && !flags.cert && !flags.name) return absl::OkStatus();
+  Security& security = ProcessSecurity();
+  Tls& tls = security.options.tls.emplace();
+  security.arguments = {"--tls"};
+  tls.server_name = flags.name.value_or("");
+  if (flags.name) security.arguments.push_back("--tls-name=" + *flags.name);
+  LANEWAY_RETURN_IF_ERROR(ReadPemFlag("--tls-ca", flags.ca, tls.ca));
+  LANEWAY_RETURN_IF_ERROR(ReadPemFlag("--tls-cert", flags.cert, tls.cert));
+  return ReadPemFlag("--tls-key", flags.key, tls.key);
+}
+
+const Options& CommandOptions() { return ProcessSecurity().options; }
+
+const std::vector<std::string>& TlsArguments() { return ProcessSecurity().arguments; }
 
 absl::Status CheckTarget(const std::string& target) {
-  constexpr int kLastPort = 65535;
-  const std::size_t colon = target.rfind(':');
-  int port = 0;
-  if (colon != std::string::npos && colon > 0 && target.find('/') == std::string::npos &&
-      absl::SimpleAtoi(target.substr(colon + 1), &port) && port > 0 && port <= kLastPort) {
-    return absl::OkStatus();
-  }
+  const std::vector<std::string> addresses =
+      absl::StrSplit(absl::StripPrefix(target, "dns:///"), ',');
+  if (std::ranges::all_of(addresses, IsHostAndPort)) return absl::OkStatus();
   return absl::InvalidArgumentError(
       Cat("--target: ", Quote(target), " is not HOST:PORT, such as ", kDefaultTarget));
 }
@@ -29,7 +79,8 @@ absl::Status FirstCallError(const Error& error, const std::string& target) {
   }
   return {status.code(),
           Cat("no server is ready at ", OneLine(target),
-              ": start one with `laneway serve`, or name another with --target HOST:PORT\n  ",
+              ": start one with `laneway serve`, or name another with --target HOST:PORT",
+              CommandOptions().tls ? "" : "; if it uses TLS, add --tls or --tls-ca FILE", "\n  ",
               status.message())};
 }
 

@@ -120,7 +120,7 @@ std::string ReplySummary(const Reply& reply, Duration round_trip) {
 absl::Status RunSend(const SendOptions& options, std::ostream& out) {
   LANEWAY_RETURN_IF_ERROR(CheckTarget(options.target));
   LANEWAY_ASSIGN_OR_RETURN(Request request, RequestWithoutInputs(options));
-  const Client client(options.target);
+  const Client client(options.target, CommandOptions());
   LANEWAY_ASSIGN_OR_RETURN(
       const ModelMetadata model,
       FirstAnswer(client.GetModelMetadata(options.model, kFirstCallDeadline), options.target));

@@ -124,7 +124,7 @@ Table ServerTable(const ServerStatus& status, const std::string& target) {
 
 absl::Status RunStatus(const StatusOptions& options, std::ostream& out) {
   LANEWAY_RETURN_IF_ERROR(CheckTarget(options.target));
-  const Client client(options.target);
+  const Client client(options.target, CommandOptions());
   LANEWAY_ASSIGN_OR_RETURN(const ServerStatus status,
                            FirstAnswer(client.GetServerStatus(kFirstCallDeadline), options.target));
   if (options.json) {

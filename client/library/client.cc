@@ -43,8 +43,11 @@ struct Client::Parts {
   std::shared_ptr<Dispatcher> dispatcher;
 };
 
-Client::Client(const std::string& target) : parts_(std::make_unique<Parts>()) {
-  parts_->connection = Connect(target);
+Client::Client(const std::string& target) : Client(target, {}) {}
+
+Client::Client(const std::string& target, const Options& options)
+    : parts_(std::make_unique<Parts>()) {
+  parts_->connection = Connect(target, options);
   parts_->dispatcher = std::make_shared<Dispatcher>(parts_->connection);
 }
 

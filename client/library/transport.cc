@@ -5,10 +5,14 @@
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/security/credentials.h>
 
+#include <algorithm>
+#include <climits>
 #include <mutex>
 #include <unordered_map>
 #include <utility>
 #include <vector>
+
+#include "core/text.h"
 
 namespace laneway::client {
 namespace {
@@ -51,19 +55,40 @@ absl::Status TakeReply(const CallInFlight& call, std::string& body) {
   return absl::OkStatus();
 }
 
+// A server's pushback, where it sends one, takes the place of the back-off.
+void RetryRefusals(int attempts, grpc::ChannelArguments& arguments) {
+  constexpr int kMostAttempts = 5;  // gRPC's own limit.
+  arguments.SetServiceConfigJSON(
+      Cat(R"({"methodConfig": [{"name": [{}], "retryPolicy": {"maxAttempts": )",
+          std::min(attempts, kMostAttempts),
+          R"(, "initialBackoff": "0.1s", "maxBackoff": "1s", "backoffMultiplier": 2,)",
+          R"( "retryableStatusCodes": ["UNAVAILABLE"]}}]})"));
+  // gRPC would not retry a large request, to save a copy that it does not make here.
+  arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, INT_MAX);
+}
+
 }  // namespace
 
-Connection Connect(const std::string& target) {
+Connection Connect(const std::string& target, const Options& options) {
   constexpr int kFirstRetryMs = 100;
   constexpr int kSlowestRetryMs = 2000;
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, options.attempts > 1 ? 1 : 0);
+  if (options.attempts > 1) RetryRefusals(options.attempts, arguments);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kFirstRetryMs);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kSlowestRetryMs);
-  return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+  const bool list = target.find(',') != std::string::npos && !target.starts_with("ipv");
+  if (list || target.starts_with("dns:")) arguments.SetLoadBalancingPolicyName("round_robin");
+  const char* scheme = target.starts_with('[') ? "ipv6:" : "ipv4:";
+  const std::optional<Tls>& tls = options.tls;
+  if (tls && !tls->server_name.empty()) arguments.SetSslTargetNameOverride(tls->server_name);
+  return grpc::CreateCustomChannel(list ? scheme + target : target,
+                                   tls ? grpc::SslCredentials({tls->ca, tls->key, tls->cert})
+                                       : grpc::InsecureChannelCredentials(),
+                                   arguments);
 }
 
 struct CallQueue::State {

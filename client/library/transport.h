@@ -11,6 +11,7 @@
 #include <string>
 
 #include "core/clock.h"
+#include "laneway/client/options.h"
 
 namespace grpc {
 class Channel;
@@ -28,8 +29,8 @@ struct RawCall {
 
 using Connection = std::shared_ptr<grpc::Channel>;
 
-// A TCP connection that is shared with no other and goes through no proxy. Does not block.
-Connection Connect(const std::string& target);
+// TCP connections that are shared with no other and go through no proxy. Does not block.
+Connection Connect(const std::string& target, const Options& options = {});
 
 struct Completion {
   std::uint64_t tag = 0;

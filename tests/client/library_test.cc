@@ -112,6 +112,59 @@ TEST(Client, FailsWhenNoServerListens) {
   EXPECT_THAT(Client(port.target()).Infer(PairFor("twice")), EndsIn(StatusCode::kUnavailable, ""));
 }
 
+TEST(Client, RetriesOnlyUnavailableAndOnlyAsOftenAsItIsTold) {
+  const auto sent = [](const absl::Status& answer, const Options& options) {
+    const MockServer server([&](ModelInferResponse&) { return answer; });
+    // gRPC would not retry a request this large unless asked to.
+    const Request large{"echo", {Tensor::Of("x", {1 << 20}, std::vector<std::uint8_t>(1 << 20))}};
+    EXPECT_FALSE(Client(server.target(), options).Infer(large).ok());
+    return server.CallCount();
+  };
+  EXPECT_EQ(sent(absl::UnavailableError("full"), {}), 1);
+  EXPECT_EQ(sent(absl::UnavailableError("full"), {.attempts = 3}), 3);
+  EXPECT_EQ(sent(absl::InternalError("broken"), {.attempts = 3}), 1);
+}
+
+TEST(Client, RetriesAsTheServersPushbackSays) {
+  const MockServer server([](ModelInferResponse&) { return absl::UnavailableError("full"); });
+  Request request = PairFor("twice");
+  request.headers["reply-pushback"] = "-1";  // Never.
+  EXPECT_THAT(Client(server.target(), {.attempts = 3}).Infer(request),
+              EndsIn(StatusCode::kUnavailable, "full"));
+  EXPECT_EQ(server.CallCount(), 1);
+}
+
+TEST(Client, TakesTurnsAmongAListAndRetriesOnTheNextServer) {
+  const MockServer full([](ModelInferResponse&) { return absl::UnavailableError("full"); });
+  const MockServer free;
+  const auto answered_of_ten = [&](const Options& options) {
+    const Client client(full.target() + ',' + free.target(), options);
+    // A server has turns once it is connected.
+    for (const MockServer* each : {&full, &free}) {
+      for (const int before = each->CallCount(); each->CallCount() == before;) {
+        (void)client.Infer(PairFor("twice"));
+      }
+    }
+    int answered = 0;
+    for (int i = 0; i < 10; ++i) answered += client.Infer(PairFor("twice")).ok() ? 1 : 0;
+    return answered;
+  };
+  EXPECT_EQ(answered_of_ten({}), 5);
+  EXPECT_EQ(answered_of_ten({.attempts = 2}), 10);
+}
+
+TEST(Client, PassesOverAServerThatIsDown) {
+  const test::DeadPort dead;
+  const MockServer server;
+  const Client client(dead.target() + ',' + server.target());
+  for (int i = 0; i < 4; ++i) EXPECT_TRUE(client.Infer(PairFor("twice")).ok());
+}
+
+TEST(Client, TakesADnsTarget) {
+  const MockServer server;
+  EXPECT_TRUE(Client("dns:///" + server.target()).Infer(PairFor("twice")).ok());
+}
+
 TEST(Client, KeepsADeadline) {
   const MockServer server;
   Request request = PairFor("hang");

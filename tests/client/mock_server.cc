@@ -75,6 +75,10 @@ struct MockInference : inference::GRPCInferenceService::Service {
       *output.mutable_shape() = input.shape();
     }
     *reply->mutable_raw_output_contents() = request->raw_input_contents();
+    for (const auto& [name, value] : context->client_metadata()) {
+      if (name != "reply-pushback") continue;
+      context->AddTrailingMetadata("grpc-retry-pushback-ms", {value.begin(), value.end()});
+    }
     const absl::Status status = tamper ? tamper(*reply) : absl::OkStatus();
     return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
   }

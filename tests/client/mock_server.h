@@ -21,7 +21,7 @@ struct SeenCall {
 
 // Has two models, each with input x and output y: "echo" of UINT8 [-1], and "twice" of FP32 [-1,2].
 // Every message comes back as y unchanged, from lane "fast", except that one for the model "hang"
-// is never answered.
+// is never answered. A header "reply-pushback" comes back as the retry pushback.
 class MockServer {
  public:
   // Changes a reply, or replaces it with an error. Runs on the server's threads.

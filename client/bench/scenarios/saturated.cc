@@ -8,6 +8,7 @@
 
 #include "client/bench/interrupt.h"
 #include "client/bench/scenarios/scenarios.h"
+#include "client/commands/remote.h"
 #include "core/cores.h"
 #include "core/status.h"
 
@@ -45,7 +46,7 @@ Count KeepFull(const std::string& target, const Workload& load, const Segment& s
     return load.examples[tag % load.examples.size()];
   };
   const TimePoint started = Clock::now();
-  client::CallQueue queue(client::Connect(target));
+  client::CallQueue queue(client::Connect(target, client::CommandOptions()));
   std::uint64_t sent = 0;
   for (; sent < segment.in_flight; ++sent) queue.Start(sent, example(sent).call);
   Count count;

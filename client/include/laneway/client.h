@@ -16,6 +16,7 @@
 #include <utility>
 
 #include "laneway/client/messages.h"
+#include "laneway/client/options.h"
 #include "laneway/client/result.h"
 #include "laneway/client/server_status.h"
 
@@ -46,9 +47,9 @@ struct PendingReply {
   CallHandle call;
 };
 
-// One plaintext connection to a server, made on first use and remade when lost. While no server
-// listens, calls fail at once with kUnavailable. Messages on one connection take turns on the
-// wire, so give large messages a Client of their own.
+// One connection to each of its target's servers, made on first use and remade when lost. While no
+// server listens, each attempt fails at once with kUnavailable. Messages on one connection take
+// turns on the wire, so give large messages a Client of their own.
 //
 // Any number of threads may call a Client at once. No method keeps a reference to its arguments.
 class Client {
@@ -57,7 +58,10 @@ class Client {
 
   static constexpr std::chrono::milliseconds kQueryDeadline{10'000};
 
-  explicit Client(const std::string& target);  // "HOST:PORT". Does not block.
+  // "HOST:PORT" is one server. Calls take turns among all the addresses of "dns:///NAME:PORT", or
+  // of a list such as "10.0.0.1:8001,10.0.0.2:8001", which takes no names. Neither blocks.
+  explicit Client(const std::string& target);
+  Client(const std::string& target, const Options& options);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
 
