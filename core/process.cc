@@ -86,12 +86,15 @@ absl::StatusOr<ChildProcess> ChildProcess::Start(const Options& options) {
   sigset_t none;
   sigemptyset(&none);
   posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | (options.detached ? POSIX_SPAWN_SETSID : 0));
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETSIGMASK | (options.detached ? POSIX_SPAWN_SETSID : 0));
 
   std::vector<std::string> arguments = options.arguments;
   std::vector<std::string> environment = EnvironmentFor(options);
   pid_t pid = -1;
-  const int error = posix_spawnp(&pid, arguments.front().c_str(), &actions, &attributes, NullTerminated(arguments).data(), NullTerminated(environment).data());
+  const int error =
+      posix_spawnp(&pid, arguments.front().c_str(), &actions, &attributes,
+                   NullTerminated(arguments).data(), NullTerminated(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error == 0) return ChildProcess(pid);

@@ -83,9 +83,9 @@ absl::StatusOr<Neighbours> Neighbours::Open(const std::string& pci_bus_id) {
   if (nvml->library == nullptr) return absl::UnavailableError(Cat("cannot load NVML: ", dlerror()));
   LANEWAY_RETURN_IF_ERROR(nvml->Check(nvml->Call("nvmlInit_v2"), "start"));
   nvml->started = true;
-  LANEWAY_RETURN_IF_ERROR(nvml->Check(
-      nvml->Call("nvmlDeviceGetHandleByPciBusId_v2", pci_bus_id.c_str(), &nvml->device),
-      Cat("find the GPU at ", pci_bus_id)));
+  LANEWAY_RETURN_IF_ERROR(
+      nvml->Check(nvml->Call("nvmlDeviceGetHandleByPciBusId_v2", pci_bus_id.c_str(), &nvml->device),
+                  Cat("find the GPU at ", pci_bus_id)));
   return Neighbours(std::move(nvml));
 }
 
