@@ -19,6 +19,8 @@ struct DeviceChoice {
 };
 
 struct ModelSpec {
+  bool operator==(const ModelSpec&) const = default;
+
   std::string name;
   // A built-in handler's name, or the absolute path of a shared library.
   std::string handler;

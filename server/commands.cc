@@ -72,7 +72,7 @@ void AddServe(CLI::App& app, Command& chosen) {
       ->type_name("HOST:PORT");
   serve
       .add_option("--isolation", flags->isolation,
-                  "auto, none, streams, priority, clamp, fence, gate, clamp+gate or fence+gate")
+                  "auto, none, streams, priority, clamp, fence, gate, clamp+gate, fence+gate, mps or timeslice")
       ->type_name("MODE");
   serve.add_option("--p99-target", flags->targets, "A lane's p99_target, such as fast=1ms")
       ->type_name("LANE=TARGET");
@@ -81,9 +81,8 @@ void AddServe(CLI::App& app, Command& chosen) {
   serve.add_option("--slice", flags->slices, "A model's slice_rows; 0 runs its messages whole")
       ->type_name("MODEL=ROWS");
   serve.callback([&chosen, flags] {
-    chosen = [flags]() -> absl::Status {
-      LANEWAY_ASSIGN_OR_RETURN(Config config, ConfigFrom(*flags));
-      return Serve(std::move(config), flags->exit_with_stdin);
+    chosen = [flags] {
+      return Serve([flags] { return ConfigFrom(*flags); }, flags->exit_with_stdin);
     };
   });
 }
@@ -112,6 +111,8 @@ void AddCheck(CLI::App& app, Command& chosen) {
     chosen = [file]() -> absl::Status {
       LANEWAY_ASSIGN_OR_RETURN(const Config config, LoadConfig(*file));
       for (const std::string& warning : config.warnings)
+        std::cerr << "warning: " << warning << '\n';
+      for (const std::string& warning : IgnoredByMode(config))
         std::cerr << "warning: " << warning << '\n';
       std::cout << FormatConfig(config);
       return absl::OkStatus();

@@ -11,8 +11,8 @@
 namespace laneway {
 
 // Prints its addresses on standard output once it is ready. A first signal drains it, and a second
-// ends it at once.
-absl::Status Serve(Config config, bool exit_with_stdin);
+// ends it at once. SIGHUP reloads from `source`.
+absl::Status Serve(const ConfigSource& source, bool exit_with_stdin);
 
 // Serves the benchmark's floor for one of the configuration's models, or with none, a bare echo.
 absl::Status ServeFloorOf(const std::optional<std::string>& model, Config config,

@@ -22,13 +22,17 @@ class Steering {
     Steering& steering_;
   };
 
-  // Later workers keep the first one's controller, and all that it has learned.
-  void Start(const Config& config, const WorkerReport& report) {
+  // The first call makes the controller. It keeps what it has learned through all later ones.
+  void Update(Config config, WorkerReport report, std::span<const std::size_t> fresh) {
     const std::lock_guard lock(mutex_);
-    if (!controller_) controller_.emplace(config, report);
+    if (controller_) {
+      controller_->Update(std::move(config), std::move(report), fresh);
+    } else {
+      controller_.emplace(std::move(config), std::move(report));
+    }
   }
 
-  // Only after Start.
+  // Only after Update.
   Locked Lock() { return Locked(*this); }
 
  private:

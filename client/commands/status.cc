@@ -70,7 +70,7 @@ Table ModelTable(const ServerStatus& status) {
   for (const ModelStatus& model : status.models) {
     const std::string eager =
         model.eager_reason.empty() ? "" : Cat(" (runs eagerly: ", model.eager_reason, ")");
-    table.push_back({model.name, model.handler, model.lane, Cat(model.max_batch),
+    table.push_back({model.version > 1 ? Cat(model.name, " v", model.version) : model.name, model.handler, model.lane, Cat(model.max_batch),
                      model.slice_rows > 0 ? Cat(model.slice_rows) : "-", Cat(model.graphs),
                      Cat(model.gates), model.cost_us > 0 ? RoundedMicros(model.cost_us) : "-",
                      Cat(model.latency.count), LatencyCell(model.latency, model.latency.p50_us),
@@ -90,9 +90,9 @@ Table SettingTable(const ServerStatus& status) {
 }
 
 Table WorkerTable(const ServerStatus& status) {
-  Table table = {{"WORKER", "STATE", "RESTARTS"}};
+  Table table = {{"WORKER", "STATE", "RESTARTS", "LANE", SmsHeading(status)}};
   for (const WorkerStatus& worker : status.workers) {
-    table.push_back({Cat(worker.pid), worker.state, Cat(worker.restarts)});
+    table.push_back({Cat(worker.pid), worker.state, Cat(worker.restarts), worker.lane.empty() ? "all" : worker.lane, Cat(worker.sms, worker.mps_client ? ", as an MPS client" : "")});
   }
   return table;
 }
@@ -115,6 +115,10 @@ Table ServerTable(const ServerStatus& status, const std::string& target) {
              lane.idle_p99_us > lane.target_us
                  ? ", since its idle p99 is " + RoundedMicros(lane.idle_p99_us)
                  : " beside the present load")});
+  }
+  for (const ModelStatus& model : status.models) {
+    if (model.reason.empty()) continue;
+    table.push_back({"warning", Cat("model ", model.name, " is out of service: ", model.reason)});
   }
   for (const std::string& note : status.notes) table.push_back({"note", note});
   return table;

@@ -76,6 +76,12 @@ Slot Channel::slot(std::size_t lane, std::uint32_t index) const {
           pair.last(bytes)};
 }
 
+void Channel::Reset() const {
+  header().device_memory_used = header().device_open = header().loading = header().others = 0;
+  header().last_words = {};
+  for (std::size_t lane = 0; lane < lanes_; ++lane) claims(lane) = 0;
+}
+
 void Channel::ShedPages() const {
   for (std::size_t lane = 0; lane < lanes_; ++lane) {
     for (std::uint32_t index = 0; index < kSlotsPerLane; ++index) {

@@ -61,6 +61,7 @@ struct DeviceTimes {
 
 // Inputs lie in the order declared, each at the next aligned offset.
 struct alignas(64) BatchOrder {
+  std::uint64_t serial;  // The result repeats it, so that an old result cannot pass for a new one.
   std::uint32_t model;
   std::uint32_t messages;
   BatchSetting setting;
@@ -68,6 +69,7 @@ struct alignas(64) BatchOrder {
 };
 
 struct alignas(64) BatchResult {
+  std::uint64_t serial;
   absl::StatusCode code;
   TimePoint started;  // When the device was free to begin it.
   TimePoint finished;
@@ -110,6 +112,10 @@ struct LaneMailbox {
 struct ChannelHeader {
   Doorbell bell;  // Wakes the front end.
   std::atomic<std::uint64_t> device_memory_used;
+  std::atomic<std::uint32_t> device_open;  // 1 once the worker has its device.
+  std::atomic<std::uint32_t> loading;      // 1 + the model that it loads or prepares; else 0.
+  std::atomic<std::uint32_t> others;       // Processes that take turns with it on the GPU.
+  std::array<char, 512> last_words;        // Why it ended itself. Read it once the worker is gone.
 };
 
 // A view of one slot.
@@ -136,6 +142,9 @@ class Channel {
   [[nodiscard]] std::atomic<std::uint32_t>& claims(std::size_t lane) const;
   // All of a lane that the device reads or writes: claims and tensors. Page-aligned, for pinning.
   [[nodiscard]] std::span<std::byte> areas(std::size_t lane) const;
+
+  // Clears what the last worker left that the next would not overwrite.
+  void Reset() const;
 
   // Takes all but the start of each area out of this process's resident set. Contents stay, and
   // are mapped again on the next touch. Any thread may call it at any time.

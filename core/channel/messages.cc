@@ -32,16 +32,17 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorSpec, name, type, shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceChoice, kind, index)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSpec, name, handler, file, options, inputs, outputs,
                                    max_batch, slice_rows)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneSetup, name, share, origin)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSetup, spec, origin, seldom_in)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSetup, device, isolation, polling, floor, slot_bytes,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneSetup, name, share, origin, served)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSetup, spec, origin, reach, index)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSetup, device, isolation, polling, watch_neighbours, floor, slot_bytes,
                                    lanes, models)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceReport, kind, index, name, sms, memory, isolation, notes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceReport, kind, index, name, sms, memory, isolation, mps, exclusive, notes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneReport, sms, grid_limit, stream_priority, other_sms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WarmUp, lane, bytes, nanoseconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelReport, inputs, outputs, rows_independent, description,
-                                   graphs, eager_reason, gates, slice_sizes, warm_ups)
+                                   graphs, eager_reason, gates, slice_sizes, warm_ups, notes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerReport, device, lanes, models)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Chore, kind, model, lane, slot)
 // NOLINTEND(misc-use-internal-linkage)
 
 namespace {
@@ -91,13 +92,24 @@ absl::StatusOr<T> ReceiveFrame(int socket, TimePoint deadline) {
   }
 }
 
+template <typename T>
+absl::Status SendResult(int socket, const absl::StatusOr<T>& result) {
+  if (result.ok()) return SendFrame(socket, *result);
+  return SendFrame(socket, std::string(result.status().message()));
+}
+
 }  // namespace
 
 absl::Status SendSetup(int socket, const WorkerSetup& setup) { return SendFrame(socket, setup); }
 
 absl::Status SendReport(int socket, const absl::StatusOr<WorkerReport>& report) {
-  if (report.ok()) return SendFrame(socket, *report);
-  return SendFrame(socket, std::string(report.status().message()));
+  return SendResult(socket, report);
+}
+
+absl::Status SendChore(int socket, const Chore& chore) { return SendFrame(socket, chore); }
+
+absl::Status SendReply(int socket, const absl::StatusOr<ModelReport>& reply) {
+  return SendResult(socket, reply);
 }
 
 absl::StatusOr<WorkerSetup> ReceiveSetup(int socket, TimePoint deadline) {
@@ -106,6 +118,14 @@ absl::StatusOr<WorkerSetup> ReceiveSetup(int socket, TimePoint deadline) {
 
 absl::StatusOr<WorkerReport> ReceiveReport(int socket, TimePoint deadline) {
   return ReceiveFrame<WorkerReport>(socket, deadline);
+}
+
+absl::StatusOr<Chore> ReceiveChore(int socket, TimePoint deadline) {
+  return ReceiveFrame<Chore>(socket, deadline);
+}
+
+absl::StatusOr<ModelReport> ReceiveReply(int socket, TimePoint deadline) {
+  return ReceiveFrame<ModelReport>(socket, deadline);
 }
 
 }  // namespace laneway

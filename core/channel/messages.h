@@ -1,4 +1,5 @@
-// What the front end and a worker say on the control socket: one setup, then one report.
+// What the front end and a worker say on the control socket: a setup and its report, and then
+// any number of chores, each with its reply.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -22,18 +23,32 @@ struct LaneSetup {
   std::string name;
   std::optional<Share> share;
   std::string origin;  // Begins an error about this lane.
+  bool served = true;  // False if other workers serve it.
+};
+
+// How a model's messages come to a lane.
+enum class Reach : std::uint8_t {
+  kNever,
+  kSeldom,  // By a client's priority only. The lane prepares just its usual setting.
+  kRouted,
 };
 
 struct ModelSetup {
+  [[nodiscard]] Reach ReachOf(std::size_t lane) const {
+    return reach.empty() ? Reach::kRouted : reach.at(lane);
+  }
+
   ModelSpec spec;
   std::string origin;                  // Begins an error about this model.
-  std::vector<std::size_t> seldom_in;  // Lanes that prepare only their usual setting for it.
+  std::vector<Reach> reach;  // By lane; empty if all are routed to.
+  std::size_t index = 0;     // Its number in batches and chores.
 };
 
 struct WorkerSetup {
   DeviceChoice device;
   Isolation isolation = Isolation::kAuto;
   bool polling = false;
+  bool watch_neighbours = false;
   bool floor = false;            // Run the benchmark's bare loop in place of the lanes.
   std::uint64_t slot_bytes = 0;  // Room for a batch's inputs, and as much for its outputs.
   std::vector<LaneSetup> lanes;
@@ -47,6 +62,8 @@ struct DeviceReport {
   int sms = 0;
   std::uint64_t memory = 0;
   Isolation isolation = Isolation::kNone;  // In force; never kAuto.
+  bool mps = false;                        // Whether the driver says that it is an MPS client.
+  bool exclusive = false;                  // Whether the card takes one process at a time.
   std::vector<std::string> notes;          // What was chosen for the user, and why.
 };
 
@@ -74,20 +91,43 @@ struct ModelReport {
   int gates = 0;                          // In its graphs.
   std::vector<std::int64_t> slice_sizes;  // Ascending: the rows that `auto` may cut a message to.
   std::vector<WarmUp> warm_ups;
+  std::vector<std::string> notes;
 };
 
 struct WorkerReport {
   DeviceReport device;
   std::vector<LaneReport> lanes;
-  std::vector<ModelReport> models;
+  std::vector<ModelReport> models;  // In the setup's order.
 };
+
+// A change to the models of a worker that is serving. Its reply is the model's report so far.
+struct Chore {
+  enum class Kind : std::uint8_t {
+    kLoad,
+    kPrepare,  // In one lane, for one slot, which the front end leaves alone meanwhile.
+    kUnload,   // Of a model with no batch in a slot. One that is not loaded is no error.
+  };
+
+  Kind kind = Kind::kLoad;
+  ModelSetup model;
+  std::size_t lane = 0;
+  std::uint32_t slot = 0;
+};
+
+// DATA_LOSS unless a report is one that a sound worker could have made.
+absl::Status CheckReport(const ModelReport& report);
+absl::Status CheckReport(const WorkerReport& report, const WorkerSetup& setup);
 
 absl::Status SendSetup(int socket, const WorkerSetup& setup);
 absl::Status SendReport(int socket, const absl::StatusOr<WorkerReport>& report);
+absl::Status SendChore(int socket, const Chore& chore);
+absl::Status SendReply(int socket, const absl::StatusOr<ModelReport>& reply);
 
 // These fail with ABORTED when the peer closes the socket, and DEADLINE_EXCEEDED when it is late.
-// A worker's own failure to start arrives as FAILED_PRECONDITION.
+// A worker's own failure arrives as FAILED_PRECONDITION.
 absl::StatusOr<WorkerSetup> ReceiveSetup(int socket, TimePoint deadline);
 absl::StatusOr<WorkerReport> ReceiveReport(int socket, TimePoint deadline);
+absl::StatusOr<Chore> ReceiveChore(int socket, TimePoint deadline);
+absl::StatusOr<ModelReport> ReceiveReply(int socket, TimePoint deadline);
 
 }  // namespace laneway

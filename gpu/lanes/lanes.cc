@@ -195,6 +195,10 @@ int PriorityOf(std::size_t lane, std::size_t lanes) {
 
 Lanes::Lanes(const LanesOptions& options)
     : isolation_(options.isolation), device_sms_(SelectDevice(options.device)) {
+  if (IsPooled(isolation_)) {
+    throw LanesError(std::string(IsolationName(isolation_)) +
+                     " takes a process for each lane: use `laneway serve` or `laneway run`");
+  }
   const std::vector<int> caps = CheckedCaps(options.lanes, device_sms_);
   std::vector<std::unique_ptr<GreenContext>> fences(caps.size());
   if (WithoutGates(isolation_) == Isolation::kFence) fences = MakeFences(options, caps);

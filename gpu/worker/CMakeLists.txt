@@ -1,5 +1,5 @@
 add_library(laneway_worker STATIC
-  batch_plan.cc cpu_device.cc cpu_gate.cc executor.cc lane_loop.cc model.cc placed_model.cc
+  batch_plan.cc cpu_device.cc cpu_gate.cc executor.cc lane_thread.cc model.cc placed_model.cc
   thread_team.cc trace.cc worker.cc)
 target_link_libraries(laneway_worker PUBLIC laneway_core laneway_handler ${CMAKE_DL_LIBS})
 if(LANEWAY_CUDA)
@@ -12,7 +12,7 @@ else()
 endif()
 
 add_executable(laneway-worker main.cc)
-target_link_libraries(laneway-worker PRIVATE laneway_worker)
+target_link_libraries(laneway-worker PRIVATE laneway_worker laneway_neighbours)
 set_target_properties(laneway-worker PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${LANEWAY_PRIVATE_DIR})
 install(TARGETS laneway-worker DESTINATION ${LANEWAY_PRIVATE_DIR})

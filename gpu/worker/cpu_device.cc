@@ -1,7 +1,8 @@
 // The cpu device. Cores stand for SMs, and each isolation mode has its nearest likeness:
 // none takes turns, streams is plain threads, priority puts later lanes on idle-priority threads,
 // clamp also gives them fewer threads, and fence also binds those to their cores. A gate
-// pauses them between the tasks of a parallel loop.
+// pauses them between the tasks of a parallel loop. A worker under timeslice is as under streams, and
+// one under mps as under clamp.
 #include <sched.h>
 #include <unistd.h>
 
@@ -131,7 +132,8 @@ class CpuDevice final : public Device {
         .sms = cores,
         .memory = Pages(sysconf(_SC_PHYS_PAGES)),
         .isolation = setup.isolation == Isolation::kAuto ? Isolation::kFenceGate : setup.isolation};
-    const Isolation mode = WithoutGates(report_.isolation);
+    const Isolation mode =
+        setup.isolation == Isolation::kMps ? Isolation::kClamp : WithoutGates(report_.isolation);
     const bool confines = mode == Isolation::kClamp || mode == Isolation::kFence;
     for (const LaneSetup& lane : setup.lanes) {
       const bool first = lanes_.empty();
@@ -139,7 +141,7 @@ class CpuDevice final : public Device {
       const int most = first ? cores : std::max(1, cores - 1);
       const int cap = lane.share ? std::clamp(lane.share->SmsOf(cores), 1, most) : most;
       const int threads = confines ? cap : cores;
-      if (lane.share && threads != lane.share->SmsOf(cores)) {
+      if (lane.share && !IsPooled(setup.isolation) && threads != lane.share->SmsOf(cores)) {
         report_.notes.push_back(
             Cat("lane ", lane.name, " has ", threads, " of ", cores, " cores",
                 confines ? ", the nearest to its gpu_share" : ": only clamp and fence set a cap"));

@@ -69,11 +69,13 @@ class Device {
 
   [[nodiscard]] virtual const DeviceReport& report() const = 0;
   [[nodiscard]] virtual Placements placements(std::size_t lane) = 0;
+  // Empty on the cpu device.
+  [[nodiscard]] virtual std::string pci_bus_id() const { return ""; }
   // Call it from the thread that opened the device.
   [[nodiscard]] virtual std::uint64_t MemoryUsed() const = 0;
 };
 
-// These reserve every lane's buffers, most urgent first. `channel` must outlive the device.
+// These reserve the buffers of each lane that is served, most urgent first. `channel` must outlive the device.
 absl::StatusOr<std::unique_ptr<Device>> OpenCpuDevice(const WorkerSetup& setup,
                                                       const Channel& channel);
 absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(const WorkerSetup& setup,

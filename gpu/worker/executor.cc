@@ -7,24 +7,55 @@
 
 namespace laneway {
 
-absl::StatusOr<const PlacedModel*> Executor::Add(const Model& model, std::size_t placements,
-                                                 std::span<const std::int64_t> batches) {
-  std::vector<PlacedModel>& placed = models_.emplace_back();
-  absl::Status status;
-  for (const std::unique_ptr<LaneDevice>& device : placements_.first(placements)) {
-    device->Occupy([&] {
-      status.Update(placed.emplace_back(*device).Prepare(model, batches, channel_, lane_));
-    });
-    LANEWAY_RETURN_IF_ERROR(status);
+void Executor::Add(std::size_t index, const Model& model) {
+  Held& held = models_[index];
+  held.model = &model;
+  held.label = Cat(placements_.front()->lane().name, '/', model.spec().name);
+}
+
+Steps Executor::StepsFor(std::size_t index, std::uint32_t slot, std::size_t placements,
+                         std::span<const std::int64_t> batches) {
+  Held& held = models_.at(index);
+  while (held.placed.size() < placements) {
+    held.placed.emplace_back(*held.model, *placements_[held.placed.size()], channel_, lane_);
   }
-  // A model runs eagerly in all placements or in none, as far as `status` can say.
+  Steps steps;
+  for (PlacedModel& placed : held.placed) {
+    for (auto& step : placed.StepsFor(slot, batches)) {
+      steps.emplace_back([&placed, step = std::move(step)] {
+        absl::Status status;
+        placed.device().Occupy([&] { status = step(); });
+        return status;
+      });
+    }
+  }
+  return steps;
+}
+
+// A model runs eagerly in all placements or in none, as far as `status` can say.
+const PlacedModel& Executor::Prepared(std::size_t index) const {
+  const std::deque<PlacedModel>& placed = models_.at(index).placed;
   const auto eager = std::ranges::find(placed, 0, &PlacedModel::graphs);
-  return eager != placed.end() ? &*eager : &placed.front();
+  return eager != placed.end() ? *eager : placed.front();
+}
+
+absl::Status Executor::EnsurePlaced(Held& held) {
+  if (!held.placed.empty()) return absl::OkStatus();
+  if (held.model == nullptr) return absl::InternalError("the worker does not hold it");
+  const absl::Status made =
+      held.placed.emplace_back(*held.model, *placements_.front(), channel_, lane_).Instantiate();
+  if (!made.ok()) held.placed.clear();
+  return made;
 }
 
 void Executor::Start(std::uint32_t slot) {
   const BatchOrder& order = channel_.slot(lane_, slot).order;
-  const std::vector<PlacedModel>& placed = models_.at(order.model);
+  Held& held = models_[order.model];
+  if (absl::Status missing = EnsurePlaced(held); !missing.ok()) {
+    running_.at(slot) = {.verdict = std::move(missing), .launched = Clock::now()};
+    return;
+  }
+  const std::deque<PlacedModel>& placed = held.placed;
   const PlacedModel& model =
       order.setting.placement == Placement::kOther ? placed.back() : placed.front();
   if (&model == &placed.front()) {
@@ -72,6 +103,7 @@ absl::StatusOr<bool> Executor::TryFinish(std::uint32_t slot) {
   }
   if (running.verdict.ok()) running.verdict = Collect(slot, running);
   BatchResult& result = channel_.slot(lane_, slot).result;
+  result.serial = channel_.slot(lane_, slot).order.serial;
   result.code = running.verdict.code();
   result.started = std::max(running.launched, last_finish_);
   result.times = *times;

@@ -4,7 +4,10 @@
 #include <absl/status/statusor.h>
 
 #include <array>
+#include <deque>
+#include <map>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/channel/channel.h"
@@ -19,10 +22,19 @@ class Executor {
   Executor(Placements placements, const Channel& channel, std::size_t lane)
       : placements_(placements), channel_(channel), lane_(lane) {}
 
-  // Prepares the next model in the first few placements, for these row counts. It overwrites the
-  // lane's slots. The result tells how that went.
-  absl::StatusOr<const PlacedModel*> Add(const Model& model, std::size_t placements,
-                                         std::span<const std::int64_t> batches);
+  // Unless it is prepared, a model is instantiated for its first batch, and runs eagerly. It must
+  // last until it is removed.
+  void Add(std::size_t index, const Model& model);
+  void Remove(std::size_t index) { models_.erase(index); }
+
+  // Prepares a model in the first few placements: see PlacedModel::StepsFor.
+  Steps StepsFor(std::size_t index, std::uint32_t slot, std::size_t placements,
+                 std::span<const std::int64_t> batches);
+  // Tells how that went.
+  [[nodiscard]] const PlacedModel& Prepared(std::size_t index) const;
+
+  // "lane/model", for a profiler.
+  [[nodiscard]] const std::string& LabelOf(std::size_t index) { return models_[index].label; }
 
   // Starts the batch that the front end left in `slot`.
   void Start(std::uint32_t slot);
@@ -32,6 +44,12 @@ class Executor {
   absl::StatusOr<bool> TryFinish(std::uint32_t slot);
 
  private:
+  struct Held {
+    const Model* model = nullptr;
+    std::string label;
+    std::deque<PlacedModel> placed;  // By placement.
+  };
+
   struct Running {
     const PlacedModel* model = nullptr;
     BatchPlan plan;                  // Of the batch as it came.
@@ -41,13 +59,14 @@ class Executor {
     TimePoint launched;
   };
 
+  absl::Status EnsurePlaced(Held& held);
   void Start(std::uint32_t slot, const PlacedModel& model);
   absl::Status Collect(std::uint32_t slot, const Running& running);
 
   Placements placements_;
   const Channel& channel_;
   std::size_t lane_;
-  std::vector<std::vector<PlacedModel>> models_;  // By model, and then by placement.
+  std::map<std::size_t, Held> models_;
   std::array<Running, kSlotsPerLane> running_;
   LaneDevice* last_used_ = placements_.front().get();
   TimePoint last_finish_;

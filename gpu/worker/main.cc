@@ -3,16 +3,19 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
+#include <mutex>
 #include <thread>
 
 #include "core/channel/channel.h"
 #include "core/channel/messages.h"
 #include "core/process.h"
 #include "core/text.h"
+#include "gpu/probe/neighbours.h"
 #include "gpu/worker/worker.h"
 
 namespace laneway {
@@ -20,7 +23,8 @@ namespace {
 
 constexpr Duration kSetupLimit = std::chrono::seconds(30);
 constexpr Duration kOrphanLimit = std::chrono::seconds(30);
-constexpr Duration kMemoryPeriod = std::chrono::seconds(10);
+constexpr Duration kLookPeriod = std::chrono::seconds(2);
+constexpr std::uint64_t kLooksPerMemoryReading = 5;
 
 void PrepareWorkerProcess() {
   // NOLINTBEGIN(concurrency-mt-unsafe): no other thread exists yet.
@@ -32,24 +36,69 @@ void PrepareWorkerProcess() {
   // A service manager may signal every process at once; the front end drains, then ends this one.
   (void)std::signal(SIGTERM, SIG_IGN);
   (void)std::signal(SIGINT, SIG_IGN);
+  (void)std::signal(SIGHUP, SIG_IGN);
   for (const int fd : {kControlFd, kChannelFd}) fcntl(fd, F_SETFD, FD_CLOEXEC);
 }
 
 // After a fault, tearing CUDA down in order can hang.
-[[noreturn]] void ExitAfterFault(const absl::Status& fault) {
-  std::cerr << "laneway-worker: " + OneLine(std::string(fault.message())) + "\n";
+[[noreturn]] void ExitAfterFault(const Channel& channel, const absl::Status& fault) {
+  static std::mutex first;  // Every lane may find the same fault.
+  first.lock();
+  auto& words = channel.header().last_words;
+  fault.message().copy(words.data(), words.size());
   std::_Exit(EXIT_FAILURE);
+}
+
+bool IsOrphaned(int wait_ms) {
+  pollfd control{.fd = kControlFd, .events = POLLRDHUP};
+  return TEMP_FAILURE_RETRY(poll(&control, 1, wait_ms)) != 0;
 }
 
 // Once the front end has gone, work in flight may finish, but neither a load nor a stuck kernel may
 // keep the device for ever.
-void ExitWhenOrphaned(const std::atomic<bool>& serving) {
-  std::thread([&serving] {
-    pollfd control{.fd = kControlFd, .events = POLLRDHUP};
-    TEMP_FAILURE_RETRY(poll(&control, 1, -1));
-    if (serving) std::this_thread::sleep_for(kOrphanLimit);
+void ExitWhenOrphaned(const std::atomic<bool>& ends_in_order) {
+  std::thread([&ends_in_order] {
+    IsOrphaned(-1);
+    if (ends_in_order) std::this_thread::sleep_for(kOrphanLimit);
     std::_Exit(EXIT_FAILURE);
   }).detach();
+}
+
+// MPS clients do not take turns with each other, or with their server.
+std::uint32_t CountOthers(const Neighbours& neighbours, bool mps) {
+  const auto processes = neighbours.List().value_or(std::vector<GpuProcess>());
+  const auto count = [&](GpuProcess::Role role) {
+    return std::ranges::count(processes, role, &GpuProcess::role);
+  };
+  const auto plain = count(GpuProcess::Role::kPlain);
+  // In a container the MPS server's name is hidden, and it passes for a plain process.
+  const bool hidden_server = count(GpuProcess::Role::kMpsServer) == 0;
+  const auto others =
+      mps ? plain - (hidden_server ? 1 : 0) : plain - 1 + count(GpuProcess::Role::kMpsClient);
+  return static_cast<std::uint32_t>(std::max<std::int64_t>(others, 0));
+}
+
+std::optional<Neighbours> WatchNeighbours(const Worker& worker, WorkerReport& report) {
+  if (report.device.kind != DeviceKind::kCuda) return std::nullopt;
+  absl::StatusOr<Neighbours> neighbours = Neighbours::Open(worker.device().pci_bus_id());
+  const absl::Status works = neighbours.ok() ? neighbours->List().status() : neighbours.status();
+  if (works.ok()) return *std::move(neighbours);
+  report.device.notes.push_back(
+      Cat("other processes on the GPU will go unnoticed: ", works.message()));
+  return std::nullopt;
+}
+
+// Until the control socket closes.
+void DoChores(Worker& worker, const Channel& channel, const std::optional<Neighbours>& neighbours) {
+  for (std::uint64_t looks = 1;; ++looks) {
+    if (!WaitReadable(kControlFd, Clock::now() + kLookPeriod)) {
+      if (neighbours) channel.header().others = CountOthers(*neighbours, worker.report().device.mps);
+      if (looks % kLooksPerMemoryReading == 0) worker.PublishMemoryUse();
+      continue;
+    }
+    const absl::StatusOr<Chore> chore = ReceiveChore(kControlFd, Clock::now() + kSetupLimit);
+    if (!chore.ok() || !SendReply(kControlFd, worker.Do(*chore)).ok()) return;
+  }
 }
 
 int RefuseToStart(const absl::Status& cause) {
@@ -65,16 +114,24 @@ int RunWorker() {
               << '\n';
     return EXIT_FAILURE;
   }
-  static std::atomic<bool> serving = false;
-  ExitWhenOrphaned(serving);
+  // An MPS client that ends with a warm-up in flight can hang the other clients.
+  static std::atomic<bool> ends_in_order = setup->isolation == Isolation::kMps;
+  ExitWhenOrphaned(ends_in_order);
   const auto channel = Channel::Attach(Fd(kChannelFd), setup->lanes.size(), setup->slot_bytes);
   if (!channel.ok()) return RefuseToStart(channel.status());
   const auto worker =
-      Worker::Start({*setup, ExecutablePath().parent_path(), ExitAfterFault}, *channel);
+      Worker::Start({.setup = *setup,
+                     .builtin_dir = ExecutablePath().parent_path(),
+                     .on_fault = [&](const absl::Status& fault) { ExitAfterFault(*channel, fault); },
+                     .abandoned = [] { return IsOrphaned(0); }},
+                    *channel);
   if (!worker.ok()) return RefuseToStart(worker.status());
-  serving = true;
-  if (!SendReport(kControlFd, (*worker)->report()).ok()) return EXIT_FAILURE;
-  while (!WaitReadable(kControlFd, Clock::now() + kMemoryPeriod)) (*worker)->PublishMemoryUse();
+  ends_in_order = true;
+  WorkerReport report = (*worker)->report();
+  const std::optional<Neighbours> neighbours =
+      setup->watch_neighbours ? WatchNeighbours(**worker, report) : std::nullopt;
+  if (!SendReport(kControlFd, report).ok()) return EXIT_FAILURE;
+  DoChores(**worker, *channel, neighbours);
   return EXIT_SUCCESS;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <map>
 #include <exception>
 
 #include "core/status.h"
@@ -39,9 +40,19 @@ absl::Status CallHandler(Function* function, Arguments... arguments) {
 
 absl::StatusOr<LanewayHandler> OpenHandler(const std::filesystem::path& path) {
   const std::string name = Quote(path.native());
+  // Given a path that it knows, dlopen would quietly give the old code again.
+  static std::map<std::filesystem::path, std::filesystem::file_time_type> opened;
+  std::error_code missing;
+  const auto changed = std::filesystem::last_write_time(path, missing);
+  if (const auto known = opened.find(path); known != opened.end() && known->second != changed) {
+    return absl::FailedPreconditionError(
+        Cat(name, " has changed since this worker loaded it: give the new library another name, "
+                  "or restart the server"));
+  }
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the error for each thread.
   if (library == nullptr) return absl::NotFoundError(Cat("cannot load ", name, ": ", dlerror()));
+  opened.emplace(path, changed);
   auto* entry = reinterpret_cast<decltype(laneway_handler)*>(dlsym(library, "laneway_handler"));
   const LanewayHandler* table = entry != nullptr ? entry() : nullptr;
   if (table == nullptr) {

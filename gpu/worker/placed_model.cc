@@ -10,40 +10,62 @@
 
 namespace laneway {
 
-absl::Status PlacedModel::Prepare(const Model& model, std::span<const std::int64_t> batches,
-                                  const Channel& channel, std::size_t lane) {
-  channel_ = &channel;
-  lane_ = lane;
-  LANEWAY_ASSIGN_OR_RETURN(instance_, ModelInstance::Make(model, device_->lane()));
-  // Nothing on the cpu device loads lazily by shape, so the smallest will do.
-  if (device_->lane().device != LANEWAY_CUDA) return PrepareBucket(1, model.lengths().front());
-  eager_reason_ = model.why_not_capturable();
+absl::Status PlacedModel::Instantiate() {
+  LANEWAY_ASSIGN_OR_RETURN(instance_, ModelInstance::Make(model_, device_->lane()));
+  return absl::OkStatus();
+}
+
+Steps PlacedModel::StepsFor(std::uint32_t slot, std::span<const std::int64_t> batches) {
+  Steps steps;
+  if (slot == 0) steps.emplace_back([this] { return Instantiate(); });
+  if (device_->lane().device != LANEWAY_CUDA) {
+    // Nothing on the cpu device loads lazily by shape, so the smallest will do.
+    if (slot == 0) steps.emplace_back([this] { return WarmBucket(1, model_.lengths().front()); });
+    return steps;
+  }
+  if (slot == 0) eager_reason_ = model_.why_not_capturable();
   // Largest first, so that graphs which share a memory pool reuse the first one's blocks. The first
   // bucket from the other end that holds a batch is then the smallest in both ways.
-  for (auto rows = batches.rbegin(); rows != batches.rend(); ++rows) {
-    for (auto length = model.lengths().rbegin(); length != model.lengths().rend(); ++length) {
-      LANEWAY_RETURN_IF_ERROR(PrepareBucket(*rows, *length));
+  for (auto rows = batches.rbegin(); slot == 0 && rows != batches.rend(); ++rows) {
+    for (auto length = model_.lengths().rbegin(); length != model_.lengths().rend(); ++length) {
+      steps.emplace_back([this, rows = *rows, length = *length] { return WarmBucket(rows, length); });
+      steps.emplace_back([this] { return CaptureBucket(buckets_.size() - 1, 0); });
     }
+  }
+  for (std::size_t i = 0; slot != 0 && i < buckets_.size(); ++i) {
+    steps.emplace_back([this, i, slot] { return CaptureBucket(i, slot); });
+  }
+  if (slot + 1 == kSlotsPerLane) {
+    steps.emplace_back([this] {
+      FinishPreparing();
+      return absl::OkStatus();
+    });
+  }
+  return steps;
+}
+
+void PlacedModel::FinishPreparing() {
+  for (const Bucket& bucket : buckets_) {
+    warm_ups_.push_back({lane_, EndOf(bucket.plan.inputs), bucket.alone.count()});
   }
   std::ranges::reverse(buckets_);
   if (buckets_.empty() && eager_reason_.empty()) {
     eager_reason_ =
         verdict_on_zeros_.ok() ? "no bucket fits within max_message" : "its warm-up failed";
   }
-  return absl::OkStatus();
 }
 
 absl::StatusOr<BatchPlan> PlacedModel::PlanZeros(std::int64_t rows, std::int64_t length) const {
   LANEWAY_ASSIGN_OR_RETURN(Places inputs,
-                           SampleInputs(instance_->model(), rows, length, channel_->slot_bytes()));
+                           SampleInputs(model_, rows, length, channel_->slot_bytes()));
   return PlanBatch(*instance_, std::move(inputs), channel_->slot_bytes());
 }
 
-absl::Status PlacedModel::PrepareBucket(std::int64_t rows, std::int64_t length) {
+absl::Status PlacedModel::WarmBucket(std::int64_t rows, std::int64_t length) {
   absl::StatusOr<BatchPlan> plan = PlanZeros(rows, length);
   if (!plan.ok()) {
     // A bucket that no slot holds is no fault of the model's, nor is a size that it never named.
-    const bool named = rows == 1 || std::ranges::count(instance_->model().batches(), rows) != 0;
+    const bool named = rows == 1 || std::ranges::count(model_.batches(), rows) != 0;
     if (named && !absl::IsResourceExhausted(plan.status())) verdict_on_zeros_.Update(plan.status());
     return absl::OkStatus();
   }
@@ -53,34 +75,34 @@ absl::Status PlacedModel::PrepareBucket(std::int64_t rows, std::int64_t length) 
   verdict_on_zeros_.Update(verdict);
   if (!verdict.ok()) return absl::OkStatus();
   rows_run_.push_back(rows);
-  if (device_->lane().device == LANEWAY_CUDA && eager_reason_.empty())
-    return CaptureBucket({.plan = *std::move(plan)});
+  if (device_->lane().device == LANEWAY_CUDA && eager_reason_.empty()) {
+    buckets_.push_back({.plan = *std::move(plan), .alone = Duration::max()});
+    return absl::OkStatus();
+  }
   LANEWAY_ASSIGN_OR_RETURN(const Duration warm, RunZeros({0, *instance_, *plan}, nullptr, verdict));
   warm_ups_.push_back({lane_, EndOf(plan->inputs), warm.count()});
   return absl::OkStatus();
 }
 
-absl::Status PlacedModel::CaptureBucket(Bucket bucket) {
-  bucket.alone = Duration::max();
-  for (std::uint32_t slot = 0; slot < kSlotsPerLane; ++slot) {
-    const Job job{slot, *instance_, bucket.plan};
-    ZeroInputs(job);
-    absl::StatusOr<std::unique_ptr<Graph>> graph = device_->Capture(job);
-    if (!graph.ok()) {
-      eager_reason_ = OneLine(Cat("capture failed: ", graph.status().message()));
-      buckets_.clear();
-      return absl::OkStatus();
-    }
-    absl::Status verdict;
-    // A graph's first replay is slower than the rest.
-    for (int replay = 0; replay < (slot == 0 ? 3 : 1); ++replay) {
-      LANEWAY_ASSIGN_OR_RETURN(const Duration time, RunZeros(job, graph->get(), verdict));
-      bucket.alone = std::min(bucket.alone, time);
-    }
-    bucket.graphs.at(slot) = *std::move(graph);
+// Its warm-up, or an earlier capture, may have failed and left no such bucket.
+absl::Status PlacedModel::CaptureBucket(std::size_t index, std::uint32_t slot) {
+  if (index >= buckets_.size() || buckets_[index].graphs.at(slot)) return absl::OkStatus();
+  Bucket& bucket = buckets_[index];
+  const Job job{slot, *instance_, bucket.plan};
+  ZeroInputs(job);
+  absl::StatusOr<std::unique_ptr<Graph>> graph = device_->Capture(job);
+  if (!graph.ok()) {
+    eager_reason_ = OneLine(Cat("capture failed: ", graph.status().message()));
+    buckets_.clear();
+    return absl::OkStatus();
   }
-  warm_ups_.push_back({lane_, EndOf(bucket.plan.inputs), bucket.alone.count()});
-  buckets_.push_back(std::move(bucket));
+  absl::Status verdict;
+  // A graph's first replay is slower than the rest.
+  for (int replay = 0; replay < (slot == 0 ? 3 : 1); ++replay) {
+    LANEWAY_ASSIGN_OR_RETURN(const Duration time, RunZeros(job, graph->get(), verdict));
+    bucket.alone = std::min(bucket.alone, time);
+  }
+  bucket.graphs.at(slot) = *std::move(graph);
   return absl::OkStatus();
 }
 
@@ -93,7 +115,9 @@ absl::StatusOr<Duration> PlacedModel::RunZeros(const Job& job, const Graph* grap
   ZeroInputs(job);
   verdict = Launch(job, graph);
   for (;; std::this_thread::yield()) {
-    LANEWAY_ASSIGN_OR_RETURN(const std::optional<DeviceTimes> done, device_->Poll(job.slot));
+    const absl::StatusOr<std::optional<DeviceTimes>> polled = device_->Poll(job.slot);
+    if (!polled.ok()) return absl::DataLossError(polled.status().message());
+    const std::optional<DeviceTimes>& done = *polled;
     if (!done) continue;
     verdict.Update(Refusal(job.slot));
     return done->compute;
@@ -118,7 +142,7 @@ absl::Status PlacedModel::Launch(const Job& job, const Graph* graph) const {
 
 absl::Status PlacedModel::Refusal(std::uint32_t slot) const {
   if (device_->feedback(slot).refused == 0) return absl::OkStatus();
-  return absl::InvalidArgumentError(instance_->model().refusal());
+  return absl::InvalidArgumentError(model_.refusal());
 }
 
 int PlacedModel::gates() const {
@@ -130,7 +154,7 @@ int PlacedModel::gates() const {
 std::vector<std::int64_t> PlacedModel::SliceSizes() const {
   std::set<std::int64_t> sizes(rows_run_.begin(), rows_run_.end());
   std::erase_if(sizes, [&](std::int64_t rows) {
-    return !PlanZeros((rows + 1) / 2, instance_->model().lengths().front()).ok();
+    return !PlanZeros((rows + 1) / 2, model_.lengths().front()).ok();
   });
   return {sizes.begin(), sizes.end()};
 }

@@ -4,6 +4,7 @@
 #include <absl/status/status.h>
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -14,6 +15,10 @@
 
 namespace laneway {
 
+// Short pieces of work for a lane's thread, which serves batches between them. DATA_LOSS from one
+// means that the device is lost.
+using Steps = std::vector<std::function<absl::Status()>>;
+
 // Only the lane's thread may make, use or destroy it.
 class PlacedModel {
  public:
@@ -23,16 +28,20 @@ class PlacedModel {
     Duration alone{};  // Its time on an idle device.
   };
 
-  explicit PlacedModel(LaneDevice& device) : device_(&device) {}
+  PlacedModel(const Model& model, LaneDevice& device, const Channel& channel, std::size_t lane)
+      : model_(model), device_(&device), channel_(&channel), lane_(lane) {}
 
-  // Instantiates the model, and captures and runs each of its shape buckets, so that no module is
-  // left to load while serving. It overwrites the lane's slots. `batches` ascend.
-  absl::Status Prepare(const Model& model, std::span<const std::int64_t> batches,
-                       const Channel& channel, std::size_t lane);
+  // Enough for the model to run eagerly.
+  absl::Status Instantiate();
+
+  // Steps that instantiate the model, and capture and run each of its shape buckets, so that no
+  // module is left to load while serving. They overwrite `slot`, and must run in order, slot after
+  // slot, with no batch in flight. `batches` ascend.
+  Steps StepsFor(std::uint32_t slot, std::span<const std::int64_t> batches);
 
   [[nodiscard]] LaneDevice& device() const { return *device_; }
   [[nodiscard]] const ModelInstance& instance() const { return *instance_; }
-  [[nodiscard]] const ModelReport& declared() const { return instance_->model().declared(); }
+  [[nodiscard]] const ModelReport& declared() const { return model_.declared(); }
 
   // The smallest that holds these inputs; null if they must run eagerly.
   [[nodiscard]] const Bucket* BucketFor(std::span<const TensorPlace> inputs) const;
@@ -51,17 +60,19 @@ class PlacedModel {
 
  private:
   [[nodiscard]] absl::StatusOr<BatchPlan> PlanZeros(std::int64_t rows, std::int64_t length) const;
-  absl::Status PrepareBucket(std::int64_t rows, std::int64_t length);
-  absl::Status CaptureBucket(Bucket bucket);
+  absl::Status WarmBucket(std::int64_t rows, std::int64_t length);
+  absl::Status CaptureBucket(std::size_t index, std::uint32_t slot);
+  void FinishPreparing();
   void ZeroInputs(const Job& job) const;
   absl::StatusOr<Duration> RunZeros(const Job& job, const Graph* graph,
                                     absl::Status& verdict) const;
 
+  const Model& model_;
   LaneDevice* device_;
-  const Channel* channel_ = nullptr;
-  std::size_t lane_ = 0;
+  const Channel* channel_;
+  std::size_t lane_;
   std::unique_ptr<ModelInstance> instance_;
-  std::vector<Bucket> buckets_;  // Smallest first.
+  std::vector<Bucket> buckets_;  // Smallest first, once it is prepared.
   std::vector<std::int64_t> rows_run_;
   std::vector<WarmUp> warm_ups_;
   std::string eager_reason_;

@@ -1,13 +1,10 @@
 #include "gpu/worker/worker.h"
 
 #include <algorithm>
-#include <future>
+#include <thread>
 
-#include "core/process.h"
 #include "core/status.h"
 #include "core/text.h"
-#include "gpu/worker/executor.h"
-#include "gpu/worker/lane_loop.h"
 
 namespace laneway {
 namespace {
@@ -22,10 +19,32 @@ bool SlicesAlwaysJoin(const ModelReport& model) {
 // Adds a half, a quarter and an eighth of the largest batch, so that its slices have graphs.
 std::vector<std::int64_t> WithSliceSizes(std::vector<std::int64_t> batches) {
   const std::int64_t largest = batches.back();
-  for (const std::int64_t parts : {2, 4, 8}) batches.push_back((largest + parts - 1) / parts);
+  for (const std::int64_t parts : {2, 4, 8}) batches.push_back(DivideUp(largest, parts));
   std::ranges::sort(batches);
   batches.erase(std::ranges::unique(batches).begin(), batches.end());
   return batches;
+}
+
+std::vector<std::string> NotesOnRows(const ModelSpec& spec, const ModelReport& declared) {
+  std::vector<std::string> notes;
+  const auto note = [&](const char* never, const char* despite) {
+    notes.push_back(Cat("model ", spec.name, " is never ", never, ", despite ", despite,
+                        ": its rows are not independent"));
+  };
+  if (spec.slice_rows.value_or(0) > 0 && !declared.rows_independent) note("sliced", "slice_rows");
+  if (spec.max_batch > 1 && !declared.rows_independent) note("batched", "max_batch");
+  return notes;
+}
+
+void AddPrepared(const PlacedModel& placed, const std::string& name, ModelReport& report) {
+  report.graphs += placed.graphs();
+  report.gates += placed.gates();
+  if (report.eager_reason.empty()) report.eager_reason = placed.eager_reason();
+  std::ranges::copy(placed.warm_ups(), std::back_inserter(report.warm_ups));
+  if (placed.verdict_on_zeros().ok()) return;
+  std::string note = OneLine(Cat("model ", name, " is not warm, since an input of zeros failed: ",
+                                 placed.verdict_on_zeros().message()));
+  if (std::ranges::count(report.notes, note) == 0) report.notes.push_back(std::move(note));
 }
 
 }  // namespace
@@ -33,11 +52,20 @@ std::vector<std::int64_t> WithSliceSizes(std::vector<std::int64_t> batches) {
 absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(Options options, const Channel& channel) {
   std::unique_ptr<Worker> worker(new Worker(std::move(options), channel));
   LANEWAY_RETURN_IF_ERROR(worker->OpenDevice());
-  LANEWAY_RETURN_IF_ERROR(worker->LoadModels());
-  // One at a time: the most urgent lane gets its memory first, and no capture meets other work.
-  for (std::size_t lane = 0; lane < worker->options_.setup.lanes.size(); ++lane) {
-    LANEWAY_RETURN_IF_ERROR(worker->StartLane(lane));
+  worker->StartLanes();
+  const std::vector<ModelSetup>& models = worker->options_.setup.models;
+  for (const ModelSetup& model : models) {
+    channel.header().loading = static_cast<std::uint32_t>(model.index + 1);
+    LANEWAY_RETURN_IF_ERROR(WithContext(worker->Load(model), model.origin));
   }
+  // One at a time: the most urgent lane gets its memory first, and no capture meets other work.
+  for (const auto& [lane, thread] : worker->lanes_) {
+    LANEWAY_RETURN_IF_ERROR(worker->PrepareLane(lane));
+  }
+  for (const ModelSetup& model : models) {
+    worker->report_.models.push_back(worker->models_.at(model.index).report);
+  }
+  worker->serving_ = true;
   worker->PublishMemoryUse();
   return worker;
 }
@@ -55,90 +83,119 @@ absl::Status Worker::OpenDevice() {
                            cpu ? OpenCpuDevice(setup, channel_) : OpenCudaDevice(setup, channel_));
   report_.device = device_->report();
   if (no_gpu) report_.device.notes.push_back("device auto chose the CPU, since " + *no_gpu);
+  channel_.header().device_open = 1;
   return absl::OkStatus();
 }
 
-absl::Status Worker::LoadModels() {
-  for (const ModelSetup& setup : options_.setup.models) {
-    auto model = Model::Load(setup.spec, report_.device, options_.builtin_dir);
-    LANEWAY_RETURN_IF_ERROR(WithContext(model.status(), setup.origin));
-    const ModelReport& declared = models_.emplace_back(*std::move(model))->declared();
-    report_.models.push_back(declared);
-    if (setup.spec.slice_rows.value_or(0) > 0 && !declared.rows_independent) {
-      report_.device.notes.push_back(
-          Cat("model ", setup.spec.name,
-              " is never sliced, despite slice_rows: its rows are not independent"));
+void Worker::StartLanes() {
+  const WorkerSetup& setup = options_.setup;
+  report_.lanes.resize(setup.lanes.size());
+  for (std::size_t lane = 0; lane < setup.lanes.size(); ++lane) {
+    if (!setup.lanes[lane].served) continue;
+    const Placements placements = device_->placements(lane);
+    const LaneDevice& usual = *placements.front();
+    report_.lanes[lane] = {usual.lane().sms, usual.lane().grid_limit, usual.stream_priority(),
+                           placements.size() > 1 ? placements.back()->lane().sms : 0};
+    lanes_.try_emplace(lane, LaneThread::Options{.placements = placements,
+                                                 .channel = channel_,
+                                                 .lane = lane,
+                                                 .polls = setup.polling && lane == 0,
+                                                 .floor = setup.floor,
+                                                 .on_fault = options_.on_fault});
+  }
+}
+
+absl::Status Worker::PrepareLane(std::size_t lane) {
+  for (const ModelSetup& model : options_.setup.models) {
+    if (model.ReachOf(lane) == Reach::kNever) continue;
+    channel_.header().loading = static_cast<std::uint32_t>(model.index + 1);
+    for (std::uint32_t slot = 0; slot < kSlotsPerLane; ++slot) {
+      LANEWAY_RETURN_IF_ERROR(WithContext(Prepare(model, lane, slot), model.origin));
     }
-    if (setup.spec.max_batch > 1 && !declared.rows_independent) {
-      report_.device.notes.push_back(Cat("model ", setup.spec.name,
-                                         " is never batched, despite "
-                                         "max_batch: its rows are not independent"));
-    }
+  }
+  channel_.header().loading = 0;
+  const auto begin = [&](Executor&) { return device_->placements(lane).front()->BeginServing(); };
+  return WithContext(lanes_.at(lane).Run(begin), options_.setup.lanes[lane].origin);
+}
+
+absl::StatusOr<ModelReport> Worker::Do(const Chore& chore) {
+  absl::Status status;
+  if (chore.kind == Chore::Kind::kLoad) status = Load(chore.model);
+  if (chore.kind == Chore::Kind::kPrepare) status = Prepare(chore.model, chore.lane, chore.slot);
+  if (chore.kind == Chore::Kind::kUnload) Unload(chore.model.index);
+  status = WithContext(status, chore.model.origin);
+  if (absl::IsDataLoss(status)) options_.on_fault(status);
+  PublishMemoryUse();
+  LANEWAY_RETURN_IF_ERROR(status);
+  return chore.kind == Chore::Kind::kUnload ? ModelReport() : models_.at(chore.model.index).report;
+}
+
+absl::Status Worker::Load(const ModelSetup& setup) {
+  Unload(setup.index);
+  LANEWAY_ASSIGN_OR_RETURN(std::unique_ptr<Model> model,
+                           Model::Load(setup.spec, report_.device, options_.builtin_dir));
+  Loaded& loaded = models_[setup.index] = {.report = model->declared()};
+  loaded.report.notes = NotesOnRows(setup.spec, loaded.report);
+  loaded.model = std::move(model);
+  for (auto& [lane, thread] : lanes_) {
+    LANEWAY_RETURN_IF_ERROR(thread.Run([&](Executor& executor) {
+      executor.Add(setup.index, *loaded.model);
+      return absl::OkStatus();
+    }));
   }
   return absl::OkStatus();
 }
 
-absl::Status Worker::PrepareModel(std::size_t lane, std::size_t index, Executor& executor) {
-  const ModelSetup& setup = options_.setup.models[index];
-  const Model& model = *models_[index];
-  const bool home = std::ranges::count(setup.seldom_in, lane) == 0;
+absl::Status Worker::Prepare(const ModelSetup& setup, std::size_t lane, std::uint32_t slot) {
+  Loaded& loaded = models_.at(setup.index);
+  const Model& model = *loaded.model;
+  const bool home = setup.ReachOf(lane) == Reach::kRouted;
   const bool auto_slices = options_.setup.isolation == Isolation::kAuto && home && lane != 0 &&
                            SlicesAlwaysJoin(model.declared()) && !setup.spec.slice_rows;
-  LANEWAY_ASSIGN_OR_RETURN(
-      const PlacedModel* placed,
-      executor.Add(model, home ? device_->placements(lane).size() : 1,
-                   auto_slices ? WithSliceSizes(model.batches()) : model.batches()));
-  ModelReport& report = report_.models[index];
-  report.graphs += placed->graphs();
-  report.gates += placed->gates();
-  if (report.eager_reason.empty()) report.eager_reason = placed->eager_reason();
-  if (auto_slices) report.slice_sizes = placed->SliceSizes();
-  std::ranges::copy(placed->warm_ups(), std::back_inserter(report.warm_ups));
-  if (lane == 0 && !placed->verdict_on_zeros().ok()) {
-    report_.device.notes.push_back(OneLine(Cat(
-        "model ", setup.spec.name,
-        " is not warm, since an input of zeros failed: ", placed->verdict_on_zeros().message())));
+  Steps steps;
+  LANEWAY_RETURN_IF_ERROR(lanes_.at(lane).Run([&](Executor& executor) {
+    steps = executor.StepsFor(setup.index, slot, home ? device_->placements(lane).size() : 1,
+                              auto_slices ? WithSliceSizes(model.batches()) : model.batches());
+    return absl::OkStatus();
+  }));
+  LANEWAY_RETURN_IF_ERROR(RunSteps(lane, steps));
+  if (slot + 1 < kSlotsPerLane) return absl::OkStatus();
+  return lanes_.at(lane).Run([&](Executor& executor) {
+    const PlacedModel& placed = executor.Prepared(setup.index);
+    AddPrepared(placed, setup.spec.name, loaded.report);
+    if (auto_slices) loaded.report.slice_sizes = placed.SliceSizes();
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Worker::RunSteps(std::size_t lane, const Steps& steps) {
+  constexpr Duration kLongestRest = std::chrono::milliseconds(100);
+  constexpr int kRestOverStep = 9;
+  for (const auto& step : steps) {
+    if (options_.abandoned()) return absl::CancelledError("the server has gone");
+    Duration took{};
+    LANEWAY_RETURN_IF_ERROR(lanes_.at(lane).Run([&](Executor&) {
+      const TimePoint began = Clock::now();
+      absl::Status status = step();
+      took = Clock::now() - began;
+      return status;
+    }));
+    // The first lane catches up on what waited for the step.
+    if (serving_ && lane == 0) {
+      std::this_thread::sleep_for(std::min(kRestOverStep * took, kLongestRest));
+    }
   }
   return absl::OkStatus();
 }
 
-absl::Status Worker::PrepareLane(std::size_t lane, Executor& executor) {
-  const Placements placements = device_->placements(lane);
-  LaneDevice& usual = *placements.front();
-  report_.lanes.push_back({usual.lane().sms, usual.lane().grid_limit, usual.stream_priority(),
-                           placements.size() > 1 ? placements.back()->lane().sms : 0});
-  for (std::size_t i = 0; i < models_.size(); ++i) {
-    LANEWAY_RETURN_IF_ERROR(
-        WithContext(PrepareModel(lane, i, executor), options_.setup.models[i].origin));
-  }
-  return WithContext(usual.BeginServing(), options_.setup.lanes[lane].origin);
-}
-
-absl::Status Worker::StartLane(std::size_t lane) {
-  std::promise<absl::Status> promise;
-  std::future<absl::Status> prepared = promise.get_future();
-  lanes_.emplace_back(
-      [this, lane, promise = std::move(promise)](const std::stop_token& stop) mutable {
-        const WorkerSetup& setup = options_.setup;
-        const std::string& name = setup.lanes[lane].name;
-        NameThisThread("lane-" + name);
-        device_->placements(lane).front()->Occupy([&] {
-          Executor executor(device_->placements(lane), channel_, lane);
-          LaneLoop loop{.executor = executor,
-                        .channel = channel_,
-                        .lane = lane,
-                        .cursor = channel_.mailbox(lane).submitted.written(),
-                        .polls = setup.polling && lane == 0};
-          for (const ModelSetup& model : setup.models)
-            loop.labels.push_back(name + "/" + model.spec.name);
-          const absl::Status status = PrepareLane(lane, executor);
-          promise.set_value(status);
-          if (!status.ok()) return;
-          const absl::Status served = (setup.floor ? ServeFloor : ServeLane)(std::move(loop), stop);
-          if (!served.ok()) options_.on_fault(WithContext(served, "lane " + name));
-        });
-      });
-  return prepared.get();
+void Worker::Unload(std::size_t index) {
+  if (!models_.contains(index)) return;
+  const auto remove = [index](Executor& executor) {
+    executor.Remove(index);
+    return absl::OkStatus();
+  };
+  for (auto& [lane, thread] : lanes_) thread.Run(remove).IgnoreError();
+  models_.erase(index);
 }
 
 }  // namespace laneway

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -15,6 +16,7 @@
 #include "core/latency_target.h"
 #include "core/model_spec.h"
 #include "laneway/isolation.h"
+#include "server/config/service.h"
 
 namespace laneway {
 
@@ -42,6 +44,9 @@ struct LaneConfig {
   std::optional<Duration> max_cost;
   std::optional<double> min_progress;  // Percent.
   QueueConfig queue;
+  bool allow_priority = true;           // Whether a client's `priority` can choose this lane.
+  std::size_t workers = 1;              // Under mps and timeslice.
+  std::optional<std::uint64_t> memory;  // Of the device, for each of its workers, under mps.
   std::string origin;  // "laneway.yaml:5: lanes[1]", to begin an error found later.
 };
 
@@ -50,11 +55,13 @@ struct ModelConfig {
   std::size_t lane = 0;         // An index into Config::lanes.
   bool placed_by_cost = false;  // It has no lane of its own; `lane` is the last, where it begins.
   std::string origin;           // "laneway.yaml:12: models[0]"
+  std::int64_t version = 1;
+  Duration execution_limit = std::chrono::minutes(10);  // For one batch, pauses included.
 };
 
 // Matches when all of its conditions hold. Sizes are those of the input tensors together.
 struct Rule {
-  std::optional<std::size_t> model;  // An index into Config::models.
+  std::optional<std::string> model;  // Any version of it.
   std::optional<std::uint64_t> min_bytes;
   std::optional<std::uint64_t> max_bytes;
   std::map<std::string, std::string> headers;  // Names are lower case.
@@ -69,11 +76,25 @@ struct Config {
   // Whether threads poll while traffic flows. Unset, they do where there are cores enough.
   std::optional<bool> polling;
   std::uint64_t max_message = 0;  // Bounds a message's inputs, and its outputs likewise.
+  Duration drain = std::chrono::seconds(25);  // Within the 30 s that Kubernetes allows.
+  std::optional<std::filesystem::path> mps_pipe_directory;  // Of a daemon to join.
+  ServiceConfig service;
   std::vector<LaneConfig> lanes;  // Most urgent first; never empty.
   std::vector<ModelConfig> models;
   std::vector<Rule> rules;
   std::vector<std::string> warnings;  // Valid settings that will not do what they seem to.
 };
+
+// Reads the configuration as it is now, with the command's flags applied.
+using ConfigSource = std::function<absl::StatusOr<Config>()>;
+
+// The workers that serve a lane.
+inline std::size_t WorkersOf(const Config& config, std::size_t lane) {
+  return IsPooled(config.isolation) ? config.lanes[lane].workers : 1;
+}
+
+// Warnings about keys that the isolation mode ignores. A flag may have changed the mode.
+std::vector<std::string> IgnoredByMode(const Config& config);
 
 // The default lanes and the built-in models.
 Config DefaultConfig();

@@ -44,6 +44,9 @@ void EmitLane(YAML::Emitter& out, const LaneConfig& lane) {
   if (lane.min_progress) {
     EmitEntry(out, "min_progress", FormatShare(Share::Percent(*lane.min_progress)));
   }
+  EmitEntry(out, "allow_priority", lane.allow_priority);
+  EmitEntry(out, "workers", lane.workers);
+  if (lane.memory) EmitEntry(out, "memory", FormatBytes(*lane.memory));
   out << YAML::Key << "queue" << YAML::Value << YAML::Flow << YAML::BeginMap;
   EmitEntry(out, "messages", lane.queue.messages);
   EmitEntry(out, "bytes", FormatBytes(lane.queue.bytes));
@@ -70,11 +73,13 @@ void EmitModel(YAML::Emitter& out, const ModelConfig& model, const Config& confi
   const ModelSpec& spec = model.spec;
   out << YAML::BeginMap;
   EmitEntry(out, "name", spec.name);
+  EmitEntry(out, "version", model.version);
   EmitEntry(out, "handler", spec.handler);
   if (!spec.file.empty()) EmitEntry(out, "file", spec.file);
   if (!model.placed_by_cost) EmitEntry(out, "lane", config.lanes.at(model.lane).name);
   EmitEntry(out, "max_batch", spec.max_batch);
   if (spec.slice_rows) EmitEntry(out, "slice_rows", *spec.slice_rows);
+  EmitEntry(out, "execution_limit", FormatDuration(model.execution_limit));
   EmitTextMap(out, "options", spec.options);
   EmitTensors(out, "inputs", spec.inputs);
   EmitTensors(out, "outputs", spec.outputs);
@@ -83,7 +88,7 @@ void EmitModel(YAML::Emitter& out, const ModelConfig& model, const Config& confi
 
 void EmitRule(YAML::Emitter& out, const Rule& rule, const Config& config) {
   out << YAML::BeginMap << YAML::Key << "when" << YAML::Value << YAML::Flow << YAML::BeginMap;
-  if (rule.model) EmitEntry(out, "model", config.models.at(*rule.model).spec.name);
+  if (rule.model) EmitEntry(out, "model", *rule.model);
   if (rule.min_bytes) EmitEntry(out, "min_bytes", FormatBytes(*rule.min_bytes));
   if (rule.max_bytes) EmitEntry(out, "max_bytes", FormatBytes(*rule.max_bytes));
   EmitTextMap(out, "header", rule.headers);
@@ -103,6 +108,11 @@ std::string FormatConfig(const Config& config) {
   EmitEntry(out, "isolation", std::string(IsolationName(config.isolation)));
   EmitEntry(out, "polling", FormatPolling(config.polling));
   EmitEntry(out, "max_message", FormatBytes(config.max_message));
+  EmitEntry(out, "drain", FormatDuration(config.drain));
+  if (config.mps_pipe_directory) {
+    EmitTextMap(out, "mps", {{"pipe_directory", *config.mps_pipe_directory}});
+  }
+  config::EmitService(out, config.service);
   out << YAML::Key << "lanes" << YAML::Value << YAML::BeginSeq;
   for (const LaneConfig& lane : config.lanes) EmitLane(out, lane);
   out << YAML::EndSeq << YAML::Key << "models" << YAML::Value << YAML::BeginSeq;

@@ -20,13 +20,19 @@ QueueConfig ReadQueue(const Field& field, QueueConfig queue) {
   return queue;
 }
 
+void ReadWorkers(const Field& item, LaneConfig& lane) {
+  constexpr std::int64_t kMaxWorkers = 16;
+  if (const auto workers = item.Find("workers")) lane.workers = workers->Integer(1, kMaxWorkers);
+  if (const auto memory = item.Find("memory")) lane.memory = memory->PositiveBytes(kMaxQueueBytes);
+}
+
 }  // namespace
 
 std::vector<LaneConfig> ReadLanes(const Field& list, std::vector<std::string>& warnings) {
   std::vector<LaneConfig> lanes;
   const auto items = list.Items(kMaxLanes);
   for (const Field& item : items) {
-    item.AllowKeys({"name", "gpu_share", "p99_target", "max_cost", "min_progress", "queue"});
+    item.AllowKeys({"name", "gpu_share", "p99_target", "max_cost", "min_progress", "queue", "allow_priority", "workers", "memory"});
     const Field name = item.Require("name");
     name.CheckUnused(NamesOf(lanes));
     LaneConfig lane{
@@ -47,6 +53,8 @@ std::vector<LaneConfig> ReadLanes(const Field& list, std::vector<std::string>& w
                              ": has no effect, since there is no lane to move to"));
     }
     if (const auto queue = item.Find("queue")) lane.queue = ReadQueue(*queue, lane.queue);
+    ReadWorkers(item, lane);
+    if (const auto open = item.Find("allow_priority")) lane.allow_priority = ReadSwitch(*open);
     lanes.push_back(std::move(lane));
   }
   if (lanes.empty()) list.Fail("is empty; list a lane, or remove the key for 'fast' and 'bulk'");

@@ -32,7 +32,7 @@ void ReadAddresses(const Field& root, Config& config) {
 }
 
 Config ReadRoot(const Field& root) {
-  root.AllowKeys({"listen", "metrics", "device", "isolation", "polling", "max_message", "lanes",
+  root.AllowKeys({"listen", "metrics", "device", "isolation", "polling", "max_message", "drain", "mps", "lanes",
                   "models", "rules"});
   Config config = DefaultConfig();
   ReadAddresses(root, config);
@@ -42,6 +42,12 @@ Config ReadRoot(const Field& root) {
   if (const auto size = root.Find("max_message")) {
     config.max_message = size->PositiveBytes(kLargestMaxMessage);
   }
+  if (const auto drain = root.Find("drain")) config.drain = drain->PositiveDuration();
+  if (const auto mps = root.Find("mps")) {
+    mps->AllowKeys({"pipe_directory"});
+    if (const auto pipes = mps->Find("pipe_directory")) config.mps_pipe_directory = pipes->Path();
+  }
+  config.service = ReadService(root);
   if (const auto lanes = root.Find("lanes")) config.lanes = ReadLanes(*lanes, config.warnings);
   const auto models = root.Find("models");
   config.models = models ? ReadModels(*models, config.lanes) : BuiltInModels(config.lanes.size());
@@ -52,7 +58,33 @@ Config ReadRoot(const Field& root) {
 }
 
 }  // namespace
+
+bool ReadSwitch(const Field& field) {
+  const std::string word = Keyword(field.Text());
+  if (word == "true" || word == "on" || word == "yes") return true;
+  if (word == "false" || word == "off" || word == "no") return false;
+  field.Fail(Cat(Quote(field.Text()), " is neither true nor false"));
+}
+
 }  // namespace config
+
+std::vector<std::string> IgnoredByMode(const Config& config) {
+  std::vector<std::string> warnings;
+  const bool mps = config.isolation == Isolation::kMps;
+  const auto ignored = [&](const std::string& key) {
+    warnings.push_back(
+        Cat(key, ": has no effect under isolation ", IsolationName(config.isolation)));
+  };
+  for (const LaneConfig& lane : config.lanes) {
+    if (lane.workers > 1 && !IsPooled(config.isolation)) ignored(lane.origin + ".workers");
+    if (lane.memory && !mps) ignored(lane.origin + ".memory");
+    if (lane.gpu_share && config.isolation == Isolation::kTimeslice) {
+      ignored(lane.origin + ".gpu_share");
+    }
+  }
+  if (config.mps_pipe_directory && !mps) ignored("mps.pipe_directory");
+  return warnings;
+}
 
 absl::StatusOr<Config> LoadConfig(const std::filesystem::path& file) {
   try {

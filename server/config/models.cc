@@ -13,6 +13,7 @@ namespace laneway::config {
 namespace {
 
 constexpr std::size_t kMaxModels = 256;
+constexpr std::int64_t kMaxVersion = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t kMaxBatch = 65536;
 constexpr std::size_t kMaxOptionItems = 4096;
 constexpr std::size_t kMaxTensorName = 256;
@@ -115,16 +116,30 @@ ModelConfig StartModel(const Field& item, const std::string& name, std::size_t l
                 OfferChoices(name, NamesOf(built_in))));
 }
 
+// Other versions leave an empty place, so that an error can still give the item's number.
+std::vector<std::string_view> NamesAtVersion(const std::vector<ModelConfig>& models,
+                                             std::int64_t version) {
+  std::vector<std::string_view> names = NamesOf(models);
+  for (std::size_t i = 0; i < models.size(); ++i) {
+    if (models[i].version != version) names[i] = {};
+  }
+  return names;
+}
+
 }  // namespace
 
 std::vector<ModelConfig> ReadModels(const Field& list, const std::vector<LaneConfig>& lanes) {
   std::vector<ModelConfig> models;
   for (const Field& item : list.Items(kMaxModels)) {
-    item.AllowKeys({"name", "handler", "file", "lane", "max_batch", "slice_rows", "options",
+    item.AllowKeys({"name", "version", "handler", "file", "execution_limit", "lane", "max_batch", "slice_rows", "options",
                     "inputs", "outputs"});
     const Field name = item.Require("name");
-    name.CheckUnused(NamesOf(models));
     ModelConfig model = StartModel(item, name.Name(), lanes.size());
+    if (const auto version = item.Find("version")) model.version = version->Integer(1, kMaxVersion);
+    name.CheckUnused(NamesAtVersion(models, model.version));
+    if (const auto limit = item.Find("execution_limit")) {
+      model.execution_limit = limit->PositiveDuration();
+    }
     model.origin = item.Origin();
     ModelSpec& spec = model.spec;
     if (const auto file = item.Find("file")) {

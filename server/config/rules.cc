@@ -31,7 +31,7 @@ std::map<std::string, std::string> ReadHeaders(const Field& field) {
 Rule ReadConditions(const Field& when, const std::vector<std::string_view>& models) {
   when.AllowKeys({"model", "min_bytes", "max_bytes", "header"});
   Rule rule;
-  if (const auto model = when.Find("model")) rule.model = model->IndexIn(models, "model");
+  if (const auto model = when.Find("model")) rule.model = models[model->IndexIn(models, "model")];
   if (const auto least = when.Find("min_bytes")) rule.min_bytes = least->Parse(ParseBytes);
   if (const auto most = when.Find("max_bytes")) {
     rule.max_bytes = most->Parse(ParseBytes);

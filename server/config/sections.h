@@ -10,6 +10,9 @@
 
 namespace laneway::config {
 
+// true or false; on and yes, off and no.
+bool ReadSwitch(const Field& field);
+
 // Adds to `warnings`.
 std::vector<LaneConfig> ReadLanes(const Field& list, std::vector<std::string>& warnings);
 

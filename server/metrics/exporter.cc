@@ -99,9 +99,7 @@ bool WasUsed(const RouteMetrics& route) {
   return route.moved_down != 0;
 }
 
-void AddLane(Scrape& scrape, const ServerState& state, std::size_t index) {
-  const LaneConfig& lane = state.config.lanes[index];
-  const LaneMetrics& metrics = state.metrics.lanes[index];
+void AddLane(Scrape& scrape, const LaneConfig& lane, const LaneMetrics& metrics) {
   const Labels labels = {{"lane", lane.name}};
   scrape.Gauge("queue_messages", "Messages admitted and not yet answered.", labels,
                metrics.queue_messages.load());
@@ -109,15 +107,48 @@ void AddLane(Scrape& scrape, const ServerState& state, std::size_t index) {
                metrics.queue_bytes.load());
   scrape.Gauge("queue_limit_messages", "The lane's queue.messages.", labels, lane.queue.messages);
   scrape.Gauge("queue_limit_bytes", "The lane's queue.bytes.", labels, lane.queue.bytes);
-  // A route has some 350 series, so one that only a rule or a priority leads to waits for its use.
-  for (std::size_t i = 0; i < state.config.models.size(); ++i) {
-    const ModelConfig& model = state.config.models[i];
-    if (model.lane != index && !WasUsed(metrics.models[i])) continue;
-    AddRoute(scrape, {{"lane", lane.name}, {"model", model.spec.name}}, metrics.models[i]);
+}
+
+// A route has some 350 series, so one that only a rule or a priority leads to waits for its use.
+void AddRoutes(Scrape& scrape, const Catalog& catalog, const Metrics& metrics) {
+  const Config& config = catalog.config;
+  for (const auto& [name, routes] : metrics.Models()) {
+    const absl::StatusOr<std::size_t> model = FindModel(catalog, name, "");
+    for (std::size_t lane = 0; lane < config.lanes.size(); ++lane) {
+      const bool home = model.ok() && config.models[*model].lane == lane;
+      if (!home && !WasUsed((*routes)[lane])) continue;
+      AddRoute(scrape, {{"lane", config.lanes[lane].name}, {"model", name}}, (*routes)[lane]);
+    }
   }
 }
 
-void AddSteering(Scrape& scrape, const Config& config, const ControllerView& view) {
+// Gauges by model are those of the version that a request gets unless it names one.
+bool IsDefaultVersion(const Catalog& catalog, std::size_t model) {
+  return model < catalog.entries.size() &&
+         FindModel(catalog, catalog.config.models[model].spec.name, "").value_or(SIZE_MAX) == model;
+}
+
+void AddWorkers(Scrape& scrape, const ServerState& state) {
+  std::uint64_t restarts = 0;
+  std::array<int, kWorkerPhaseNames.size()> phases{};
+  for (const WorkerSeat& seat : state.workers) {
+    restarts += seat.restarts;
+    ++phases.at(static_cast<std::size_t>(seat.phase.load()));
+  }
+  scrape.Counter("worker_restarts_total", "Workers started in place of a lost one.", {}, restarts);
+  for (std::size_t i = 0; i < phases.size(); ++i) {
+    scrape.Gauge("workers", "Workers, by state.", {{"state", kWorkerPhaseNames.at(i)}},
+                 phases.at(i));
+  }
+  for (const auto& [outcome, count] : {std::pair("ok", state.metrics.reloads_ok.load()),
+                                       std::pair("failed", state.metrics.reloads_failed.load())}) {
+    scrape.Counter("reloads_total", "Reloads, loads and unloads, by how they ended.",
+                   {{"outcome", outcome}}, count);
+  }
+}
+
+void AddSteering(Scrape& scrape, const Catalog& catalog, const ControllerView& view) {
+  const Config& config = catalog.config;
   for (std::size_t i = 0; i < view.lanes.size(); ++i) {
     const LaneView& lane = view.lanes[i];
     const Labels labels = {{"lane", config.lanes[i].name}};
@@ -136,11 +167,8 @@ void AddSteering(Scrape& scrape, const Config& config, const ControllerView& vie
     scrape.Gauge("lane_target_unreachable", "1 while auto has no setting that meets it.", labels,
                  lane.state == TargetState::kUnreachable);
   }
-  for (std::size_t i = 0; i < view.models.size(); ++i) {
-    scrape.Gauge("model_cost_seconds", "Uncontended device time at its latest size.",
-                 {{"model", config.models[i].spec.name}}, ToSeconds(view.models[i].cost));
-  }
   for (const SettingView& chosen : view.settings) {
+    if (!IsDefaultVersion(catalog, chosen.model)) continue;
     scrape.Gauge("auto_setting_info", "What auto last chose for a model in a lane, and why.",
                  {{"lane", config.lanes[chosen.lane].name},
                   {"model", config.models[chosen.model].spec.name},
@@ -153,10 +181,10 @@ void AddSteering(Scrape& scrape, const Config& config, const ControllerView& vie
   }
 }
 
-void AddDevice(Scrape& scrape, const ServerState& state, const WorkerReport& report) {
+void AddDevice(Scrape& scrape, const ServerState& state, const Catalog& catalog) {
   const ControllerView view = state.steering.Lock()->View();
-  AddSteering(scrape, state.config, view);
-  const DeviceReport& device = report.device;
+  AddSteering(scrape, catalog, view);
+  const DeviceReport& device = catalog.report.device;
   scrape.Gauge("device_info", "The device, and the isolation mode in force.",
                {{"device", device.kind == DeviceKind::kCuda ? "cuda" : "cpu"},
                 {"name", device.name},
@@ -165,10 +193,20 @@ void AddDevice(Scrape& scrape, const ServerState& state, const WorkerReport& rep
   scrape.Gauge("gpu_sms", "SMs of the device; cores on the cpu device.", {}, device.sms);
   scrape.Gauge("gpu_memory_total_bytes", "Memory of the device.", {}, device.memory);
   scrape.Gauge("gpu_memory_used_bytes", "Memory in use on the device.", {},
-               state.channel.header().device_memory_used.load());
-  for (std::size_t i = 0; i < report.models.size(); ++i) {
-    scrape.Gauge("model_graphs", "Shape buckets captured as CUDA graphs; 0 means eager.",
-                 {{"model", state.config.models[i].spec.name}}, report.models[i].graphs);
+               state.DeviceMemoryUsed());
+  if (device.kind == DeviceKind::kCuda) {
+    scrape.Gauge("gpu_neighbours", "Other processes that take turns with the server on the GPU.",
+                 {}, state.neighbours.load());
+  }
+  for (std::size_t i = 0; i < catalog.entries.size(); ++i) {
+    if (!IsDefaultVersion(catalog, i)) continue;
+    const Labels labels = {{"model", catalog.config.models[i].spec.name}};
+    scrape.Gauge("model_ready", "1 while the model takes messages.", labels,
+                 state.ModelReady(catalog, i));
+    scrape.Gauge("model_cost_seconds", "Uncontended device time at its latest size.", labels,
+                 ToSeconds(view.models[i].cost));
+    scrape.Gauge("model_graphs", "Shape buckets captured as CUDA graphs; 0 means eager.", labels,
+                 catalog.report.models[i].graphs);
   }
 }
 
@@ -181,11 +219,14 @@ class StateCollector final : public prometheus::Collectable {
     scrape.Gauge("build_info", "This build.",
                  {{"version", LANEWAY_VERSION}, {"cuda", LANEWAY_CUDA_VERSION}}, 1);
     scrape.Gauge("ready", "1 while the server takes messages.", {}, state_.ready());
-    scrape.Counter("worker_restarts_total", "Workers started in place of a lost one.", {},
-                   state_.metrics.worker_restarts.load());
+    AddWorkers(scrape, state_);
     AddOutcomes(scrape, {{"lane", ""}, {"model", ""}}, state_.metrics.unrouted);
-    for (std::size_t i = 0; i < state_.config.lanes.size(); ++i) AddLane(scrape, state_, i);
-    if (const WorkerReport* report = state_.report) AddDevice(scrape, state_, *report);
+    const std::shared_ptr<const Catalog> catalog = state_.catalog();
+    for (std::size_t i = 0; i < catalog->config.lanes.size(); ++i) {
+      AddLane(scrape, catalog->config.lanes[i], state_.metrics.lanes[i]);
+    }
+    AddRoutes(scrape, *catalog, state_.metrics);
+    if (catalog->loaded) AddDevice(scrape, state_, *catalog);
     return std::move(scrape).Finish();
   }
 

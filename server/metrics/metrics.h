@@ -1,14 +1,18 @@
 // Everything that the server counts. Recording and reading are atomic operations on memory that is
-// allocated at start, so neither ever waits for the other.
+// allocated at load, so neither ever waits for the other.
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <cstdint>
 #include <deque>
+#include <map>
+#include <mutex>
+#include <string>
 #include <string_view>
 
 #include "server/metrics/histogram.h"
+#include "server/metrics/statistics.h"
 
 namespace laneway {
 
@@ -57,22 +61,45 @@ struct RouteMetrics {
   std::atomic<std::uint64_t> split_batches = 0;
 };
 
-struct LaneMetrics {
-  explicit LaneMetrics(std::size_t model_count) : models(model_count) {}
+// All versions of one model, by lane.
+using ModelMetrics = std::deque<RouteMetrics>;
 
-  std::deque<RouteMetrics> models;
+struct LaneMetrics {
   std::atomic<std::uint64_t> queue_messages = 0;
   std::atomic<std::uint64_t> queue_bytes = 0;
 };
 
-struct Metrics {
-  Metrics(std::size_t lane_count, std::size_t model_count) {
-    for (std::size_t i = 0; i < lane_count; ++i) lanes.emplace_back(model_count);
+class Metrics {
+ public:
+  explicit Metrics(std::size_t lane_count) : lanes(lane_count) {}
+
+  // These last as long as the server, so counts survive a reload.
+  ModelMetrics& Of(const std::string& model) {
+    const std::lock_guard lock(mutex_);
+    return models_.try_emplace(model, lanes.size()).first->second;
+  }
+  VersionStatistics& Of(const std::string& model, std::int64_t version) {
+    const std::lock_guard lock(mutex_);
+    return versions_[{model, version}];
+  }
+
+  // Every model that the server has had.
+  [[nodiscard]] std::map<std::string, const ModelMetrics*> Models() const {
+    const std::lock_guard lock(mutex_);
+    std::map<std::string, const ModelMetrics*> models;
+    for (const auto& [name, metrics] : models_) models.emplace(name, &metrics);
+    return models;
   }
 
   std::deque<LaneMetrics> lanes;
   OutcomeCounts unrouted;  // Messages that named no known model.
-  std::atomic<std::uint64_t> worker_restarts = 0;
+  std::atomic<std::uint64_t> reloads_ok = 0;
+  std::atomic<std::uint64_t> reloads_failed = 0;
+
+ private:
+  mutable std::mutex mutex_;  // Guards the maps, not what is in them.
+  std::map<std::string, ModelMetrics> models_;
+  std::map<std::pair<std::string, std::int64_t>, VersionStatistics> versions_;
 };
 
 }  // namespace laneway

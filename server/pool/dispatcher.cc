@@ -6,11 +6,15 @@
 
 namespace laneway {
 
-Dispatcher::Dispatcher(ServerState& state) : state_(state), bell_(state.channel.header().bell) {
-  for (std::size_t lane = 0; lane < state.config.lanes.size(); ++lane)
-    lanes_.emplace_back(state, lane);
-  bell_.Switch(true);
-  minder_ = std::jthread([this](const std::stop_token& stop) { Mind(stop); });
+Dispatcher::Dispatcher(ServerState& state) : state_(state) {
+  for (std::size_t lane = 0; lane < state.config.lanes.size(); ++lane) {
+    lanes_.emplace_back(state, lane, polled_);
+  }
+  for (const WorkerSeat& seat : state.workers) {
+    Doorbell& bell = seat.channel.header().bell;
+    bell.Switch(true);
+    minders_.emplace_back([this, &bell](const std::stop_token& stop) { Mind(bell, stop); });
+  }
 }
 
 void Dispatcher::Cancel(Message& message) {
@@ -19,22 +23,46 @@ void Dispatcher::Cancel(Message& message) {
 }
 
 void Dispatcher::SetPolled(bool polled) {
-  bell_.Switch(!polled);
-  bell_.Ring();  // The minder has heard of nothing while it was off.
+  polled_ = polled;
+  for (const WorkerSeat& seat : state_.workers) {
+    seat.channel.header().bell.Switch(!polled);
+    seat.channel.header().bell.Ring();  // Its minder has heard of nothing while it was off.
+  }
 }
 
 void Dispatcher::Poll(TimePoint now) {
   for (LaneDispatcher& lane : lanes_) lane.Poll(now);
 }
 
-void Dispatcher::Resume() {
-  // No lane has a claim now, and the last worker may have written anything there.
-  for (std::size_t lane = 0; lane < lanes_.size(); ++lane) state_.channel.claims(lane) = 0;
-  for (LaneDispatcher& lane : lanes_) lane.Resume();
+void Dispatcher::Resume(const WorkerSeat& seat) {
+  // The last worker may have written anything there. A bell that is on in vain does no harm.
+  seat.channel.header().bell.Switch(true);
+  for (LaneDispatcher& lane : lanes_) lane.Resume(seat);
 }
 
-void Dispatcher::Suspend(const absl::Status& cause) {
-  for (LaneDispatcher& lane : lanes_) lane.Suspend(cause);
+void Dispatcher::Pause(const WorkerSeat& seat) {
+  for (LaneDispatcher& lane : lanes_) lane.Pause(seat);
+}
+
+std::vector<Suspect> Dispatcher::Suspend(const WorkerSeat& seat, const absl::Status& cause) {
+  std::vector<Suspect> suspects;
+  for (LaneDispatcher& lane : lanes_) lane.Suspend(seat, cause, suspects);
+  return suspects;
+}
+
+std::optional<Trouble> Dispatcher::Inspect(const WorkerSeat& seat, TimePoint now) {
+  for (LaneDispatcher& lane : lanes_) {
+    if (std::optional<Trouble> trouble = lane.Inspect(seat, now)) return trouble;
+  }
+  return std::nullopt;
+}
+
+void Dispatcher::Bound(const Config& config) {
+  for (std::size_t i = 0; i < lanes_.size(); ++i) lanes_[i].Bound(config.lanes[i].queue);
+}
+
+void Dispatcher::Bar(std::size_t model, const absl::Status& cause) {
+  for (LaneDispatcher& lane : lanes_) lane.Bar(model, cause);
 }
 
 void Dispatcher::Close(const absl::Status& cause) {
@@ -46,14 +74,14 @@ bool Dispatcher::busy() const {
                              [](const LaneMetrics& lane) { return lane.queue_messages != 0; });
 }
 
-void Dispatcher::Mind(const std::stop_token& stop) {
+void Dispatcher::Mind(Doorbell& bell, const std::stop_token& stop) {
   NameThisThread("minder");
-  const std::stop_callback wake(stop, [this] { bell_.Wake(); });
-  for (std::uint32_t ticket = bell_.Ticket(); !stop.stop_requested(); ticket = bell_.Ticket()) {
+  const std::stop_callback wake(stop, [&] { bell.Wake(); });
+  for (std::uint32_t ticket = bell.Ticket(); !stop.stop_requested(); ticket = bell.Ticket()) {
     Poll(Clock::now());
     TimePoint next = TimePoint::max();
-    for (const LaneDispatcher& lane : lanes_) next = std::min(next, lane.next_expiry());
-    bell_.Wait(ticket, next - Clock::now());
+    for (const LaneDispatcher& lane : lanes_) next = std::min(next, lane.next_alarm());
+    bell.Wait(ticket, next - Clock::now());
   }
 }
 

@@ -1,7 +1,6 @@
 #include "server/pool/lane_dispatcher.h"
 
 #include <algorithm>
-#include <thread>
 
 #include "core/status.h"
 #include "core/tensor.h"
@@ -13,18 +12,47 @@ namespace {
 
 std::int64_t RowsOf(const Message& message) { return message.inputs[0].shape[0]; }
 
+const ModelReport& ReportOf(const Message& message) {
+  return message.catalog->report.models[message.model];
+}
+
+void Drop(Message& message, const absl::Status& refusal, TimePoint now) {
+  if (refusal.ok()) {
+    FailAbandoned(message, now);
+  } else {
+    message.Fail(Outcome::kUnavailable, refusal);
+  }
+}
+
 }  // namespace
 
-LaneDispatcher::LaneDispatcher(ServerState& state, std::size_t lane)
+LaneDispatcher::LaneDispatcher(ServerState& state, std::size_t lane,
+                               const std::atomic<bool>& polled)
     : state_(state),
       lane_(lane),
-      mailbox_(state.channel.mailbox(lane)),
+      polled_(polled),
       metrics_(state.metrics.lanes[lane]),
       scheduler_({.messages = state.config.lanes[lane].queue.messages,
                   .bytes = state.config.lanes[lane].queue.bytes,
-                  .slot_bytes = state.channel.slot_bytes(),
-                  .slots = kSlotsPerLane}),
-      mover_("move-" + state.config.lanes[lane].name) {}
+                  .slot_bytes = state.config.max_message,
+                  .slots = kSlotsPerLane,
+                  .workers = static_cast<std::uint32_t>(WorkersOf(state.config, lane))}),
+      slots_(WorkersOf(state.config, lane) * kSlotsPerLane),
+      mover_("move-" + state.config.lanes[lane].name) {
+  for (const WorkerSeat& seat : state.workers) {
+    if (!seat.Serves(lane)) continue;
+    SetOpen(ports_.emplace_back(seat, lane, static_cast<std::uint32_t>(ports_.size())), false);
+  }
+}
+
+Slot LaneDispatcher::MemoryOf(std::uint32_t slot) const {
+  return ports_[slot / kSlotsPerLane].seat.channel.slot(lane_, slot % kSlotsPerLane);
+}
+
+absl::Status LaneDispatcher::Refusal(const Message& message) const {
+  const auto barred = barred_.find(message.model);
+  return barred != barred_.end() ? barred->second : closed_;
+}
 
 Ticket LaneDispatcher::TicketFor(const Message& message, MessageId id) const {
   Ticket ticket{.id = id,
@@ -33,11 +61,12 @@ Ticket LaneDispatcher::TicketFor(const Message& message, MessageId id) const {
                 .expires = std::min(message.deadline, message.received + message.queue_timeout),
                 .deadline = message.deadline,
                 .received = message.received};
-  if (state_.report.load()->models[message.model].rows_independent) {
+  if (ReportOf(message).rows_independent) {
+    const ModelSpec& spec = message.catalog->config.models[message.model].spec;
     ticket.rows = RowsOf(message);
-    ticket.max_rows = state_.config.models[message.model].spec.max_batch;
+    ticket.max_rows = spec.max_batch;
     // A batch is no larger than a slice.
-    const std::int64_t slice_rows = state_.config.models[message.model].spec.slice_rows.value_or(0);
+    const std::int64_t slice_rows = spec.slice_rows.value_or(0);
     if (slice_rows > 0) ticket.max_rows = std::min(ticket.max_rows, slice_rows);
     for (const InputData& input : message.inputs) {
       ticket.row_shape.insert(ticket.row_shape.end(), input.shape.begin() + 1, input.shape.end());
@@ -64,8 +93,9 @@ void LaneDispatcher::Submit(Message& message) {
     FailAbandoned(message, Clock::now());
     return;
   }
-  const bool closed = !closed_.ok();
-  const absl::Status admitted = closed ? closed_ : scheduler_.Admit(TicketFor(message, id));
+  absl::Status admitted = Refusal(message);
+  const bool closed = !admitted.ok();
+  if (!closed) admitted = scheduler_.Admit(TicketFor(message, id));
   if (!admitted.ok()) {
     lock.unlock();
     const absl::Status cause = WithContext(admitted, "lane " + state_.config.lanes[lane_].name);
@@ -88,7 +118,7 @@ void LaneDispatcher::Cancel(MessageId id) {
   Members cancelled;
   for (const MessageId slice : scheduler_.CancelSlices(id)) cancelled.push_back(Take(slice));
   if (scheduler_.Cancel(id)) cancelled.push_back(Take(id));
-  Publish();
+  Publish(Clock::now());
   lock.unlock();
   for (Message* message : cancelled) {
     message->cancelled = true;
@@ -104,8 +134,8 @@ void LaneDispatcher::PlanNext(const Ticket& next, TimePoint now) {
   const std::int64_t most_rows = message.plan.slice_rows;
   if (most_rows == 0) return;
   const std::int64_t count = std::min<std::int64_t>(DivideUp(next.rows, most_rows), kMostSlices);
-  metrics_.models[next.model].slices += static_cast<std::uint64_t>(count);
-  for (Message* slice : SlicedMessage::Cut(message, count, state_.channel.slot_bytes(),
+  (*message.catalog->entries[next.model].metrics)[lane_].slices += static_cast<std::uint64_t>(count);
+  for (Message* slice : SlicedMessage::Cut(message, count, state_.config.max_message,
                                            [this, id = next.id] { Cancel(id); })) {
     admitted_[slice->id] = slice;
   }
@@ -120,23 +150,17 @@ void LaneDispatcher::Advance(Lock lock) {
     dropped.push_back(Take(id));
   }
   absl::InlinedVector<Dispatch, kSlotsPerLane> dispatches;
-  while (const Ticket* first = worker_ready_ ? scheduler_.Peek() : nullptr) {
+  while (const Ticket* first = scheduler_.Peek(now)) {
     if (!first->slice) PlanNext(*first, now);
-    const Dispatch& next = dispatches.emplace_back(scheduler_.Next().value_or(Dispatch()));
+    const Dispatch& next = dispatches.emplace_back(scheduler_.Next(now).value_or(Dispatch()));
     Members& members = slots_.at(next.slot).members;
     for (const MessageId id : next.messages) members.push_back(admitted_.at(id));
     state_.steering.Lock()->Begin(lane_, next.slot, members.front()->plan, now);
   }
-  Publish();
+  Publish(now);
   lock.unlock();
   for (const Dispatch& each : dispatches) RunSoon(each.bytes, &LaneDispatcher::Fill, each.slot);
-  for (Message* message : dropped) {
-    if (closed.ok()) {
-      FailAbandoned(*message, now);
-    } else {
-      message->Fail(Outcome::kUnavailable, closed);
-    }
-  }
+  for (Message* message : dropped) Drop(*message, closed, now);
 }
 
 // NOLINTBEGIN(misc-no-recursion): a step ends in Advance, which starts steps only for free slots.
@@ -144,46 +168,70 @@ void LaneDispatcher::Fill(std::uint32_t slot) {
   SlotBatch& batch = slots_.at(slot);
   absl::InlinedVector<const Inputs*, 8> inputs;
   for (const Message* message : batch.members) inputs.push_back(&message->inputs);
-  WriteBatch(state_.channel.slot(lane_, slot), batch.members.front()->model, inputs);
-  mailbox_.orders.at(slot).setting = batch.members.front()->plan.batch;
+  const Slot memory = MemoryOf(slot);
+  WriteBatch(memory, batch.members.front()->model, inputs);
+  memory.order.setting = batch.members.front()->plan.batch;
+  Port& port = ports_[slot / kSlotsPerLane];
   Lock lock(mutex_);
   // A large copy takes long enough for the worker, or a client, to go.
-  if (!worker_ready_ || std::ranges::any_of(batch.members, &Message::unwanted)) {
+  if (!port.open || std::ranges::any_of(batch.members, &Message::unwanted)) {
     Requeue(std::move(lock), slot, false);
     return;
   }
-  batch.submitted = true;
-  mailbox_.submitted.Push(slot);
+  const auto own = std::span(slots_).subspan(std::size_t{port.index} * kSlotsPerLane, kSlotsPerLane);
+  if (std::ranges::none_of(own, &SlotBatch::serial)) port.progressed = Clock::now();
+  batch.serial = memory.order.serial = ++last_serial_;
+  port.mailbox.submitted.Push(slot % kSlotsPerLane);
   lock.unlock();
-  mailbox_.bell.Ring();
+  port.mailbox.bell.Ring();
 }
 
 void LaneDispatcher::Poll(TimePoint now) {
-  if (now >= next_expiry_.load()) Advance(Lock(mutex_));
-  for (std::uint32_t i = 0; i < kSlotsPerLane && mailbox_.completed.written() != cursor_; ++i) {
-    Lock lock(mutex_);
-    std::uint32_t cursor = cursor_;
-    const std::uint32_t slot = mailbox_.completed.Pop(cursor).value_or(kSlotsPerLane);
-    cursor_ = cursor;
-    if (slot >= kSlotsPerLane || !std::exchange(slots_.at(slot).submitted, false)) continue;
-    const Message& first = *slots_.at(slot).members.front();
-    const std::size_t model = first.model;
-    lock.unlock();
-    const std::size_t outputs = state_.report.load()->models[model].outputs.size();
-    const TensorPlace& last = mailbox_.results.at(slot).outputs.at(outputs - 1);
+  if (now >= next_alarm_.load()) Advance(Lock(mutex_));
+  for (Port& port : ports_) Collect(port, now);
+}
+
+// A worker that hands back what it was not given is heeded no more.
+std::optional<std::uint32_t> LaneDispatcher::TakeCompleted(Port& port, TimePoint now) {
+  const Lock lock(mutex_);
+  std::uint32_t cursor = port.cursor;
+  const std::optional<std::uint32_t> own =
+      port.heeded ? port.mailbox.completed.Pop(cursor) : std::nullopt;
+  if (!own) return std::nullopt;
+  port.cursor = cursor;
+  const std::uint32_t slot = (port.index * kSlotsPerLane) + *own;
+  if (*own >= kSlotsPerLane || slots_[slot].serial == 0 ||
+      slots_[slot].serial != MemoryOf(slot).result.serial) {
+    port.damaged = true;
+    port.heeded = false;
+    SetOpen(port, false);
+    return std::nullopt;
+  }
+  slots_[slot].serial = 0;
+  port.progressed = now;
+  return slot;
+}
+
+void LaneDispatcher::Collect(Port& port, TimePoint now) {
+  for (std::uint32_t i = 0; i < kSlotsPerLane; ++i) {
+    if (!port.heeded || port.mailbox.completed.written() == port.cursor) return;
+    const std::optional<std::uint32_t> slot = TakeCompleted(port, now);
+    if (!slot) return;
+    const Message& first = *slots_[*slot].members.front();
+    const TensorPlace& last = MemoryOf(*slot).result.outputs.at(ReportOf(first).outputs.size() - 1);
     // Letting go of a large request is slow too, and the last slice answers for the whole.
     const std::uint64_t bytes = std::max(last.offset + last.bytes, TotalBytes(first.inputs));
     const std::int64_t parts =
         first.whole != nullptr ? (RowsOf(*first.whole) / RowsOf(first)) + 1 : 1;
-    RunSoon(bytes * static_cast<std::uint64_t>(parts), &LaneDispatcher::Empty, slot);
+    RunSoon(bytes * static_cast<std::uint64_t>(parts), &LaneDispatcher::Empty, *slot);
   }
 }
 
 absl::StatusOr<Tensors> LaneDispatcher::ReadResult(std::uint32_t slot) const {
   const Members& members = slots_.at(slot).members;
-  const ModelReport& model = state_.report.load()->models[members.front()->model];
+  const ModelReport& model = ReportOf(*members.front());
   LANEWAY_ASSIGN_OR_RETURN(Tensors outputs,
-                           ReadOutputs(state_.channel.slot(lane_, slot), model.outputs));
+                           ReadOutputs(MemoryOf(slot), model.outputs));
   if (!model.rows_independent) return outputs;
   std::int64_t rows = 0;
   for (const Message* message : members) rows += RowsOf(*message);
@@ -197,7 +245,7 @@ absl::StatusOr<Tensors> LaneDispatcher::ReadResult(std::uint32_t slot) const {
 
 // The worker's times, held to what is possible.
 BatchDone LaneDispatcher::Account(std::uint32_t slot) const {
-  const BatchResult& result = mailbox_.results.at(slot);
+  const BatchResult& result = MemoryOf(slot).result;
   const Members& members = slots_.at(slot).members;
   const TimePoint now = Clock::now();
   const auto sane = [&](Duration time) {
@@ -221,7 +269,10 @@ void LaneDispatcher::Empty(std::uint32_t slot) {
                          std::max(done.times.compute - done.times.moving, Duration::zero())};
   const std::size_t model = done.model;
   const std::size_t size = slots_.at(slot).members.size();
-  RouteMetrics& metrics = metrics_.models[model];
+  // It keeps the model's number from being reused before its cost is recorded.
+  const std::shared_ptr<const Catalog> catalog = slots_.at(slot).members.front()->catalog;
+  RouteMetrics& metrics = (*catalog->entries[model].metrics)[lane_];
+  catalog->entries[model].statistics->executions.fetch_add(1, std::memory_order_relaxed);
   metrics.busy_ns.fetch_add(done.times.compute.count(), std::memory_order_relaxed);
   metrics.paused_ns.fetch_add(done.times.paused.count(), std::memory_order_relaxed);
   metrics.batch_messages.Record(static_cast<std::int64_t>(size));
@@ -250,7 +301,7 @@ void LaneDispatcher::Empty(std::uint32_t slot) {
     } else if (!outputs.ok()) {
       message->Fail(
           OutcomeOf(outputs.status()),
-          WithContext(outputs.status(), "model " + state_.config.models[model].spec.name));
+          WithContext(outputs.status(), "model " + catalog->config.models[model].spec.name));
     } else {
       message->Succeed(size > 1 ? SliceRows(*outputs, row, rows) : *outputs, times);
     }
@@ -264,21 +315,24 @@ void LaneDispatcher::Requeue(Lock lock, std::uint32_t slot, bool alone) {
   scheduler_.Requeue(slot, alone);
   scheduler_.Free(slot);
   state_.steering.Lock()->End(lane_, slot, Clock::now());
-  Members cancelled;
+  Members dropped;
+  const absl::Status refusal = Refusal(*slots_.at(slot).members.front());
   for (Message* message : std::exchange(slots_.at(slot).members, {})) {
-    if (message->unwanted() && scheduler_.Cancel(message->id))
-      cancelled.push_back(Take(message->id));
+    if ((message->unwanted() || !refusal.ok()) && scheduler_.Cancel(message->id)) {
+      dropped.push_back(Take(message->id));
+    }
   }
   Advance(std::move(lock));
-  for (Message* message : cancelled) FailAbandoned(*message, Clock::now());
+  for (Message* message : dropped) Drop(*message, refusal, Clock::now());
 }
 
 // Before the answers, so that a client that has one finds its place in the queue free.
 LaneDispatcher::Members LaneDispatcher::Release(std::uint32_t slot) {
   const Lock lock(mutex_);
-  scheduler_.Release(slot, Clock::now());
+  const TimePoint now = Clock::now();
+  scheduler_.Release(slot, now);
   for (const Message* message : slots_.at(slot).members) admitted_.erase(message->id);
-  Publish();
+  Publish(now);
   return std::exchange(slots_.at(slot).members, {});
 }
 
@@ -290,31 +344,20 @@ void LaneDispatcher::Free(std::uint32_t slot) {
 }
 // NOLINTEND(misc-no-recursion)
 
-void LaneDispatcher::Resume() {
-  Lock lock(mutex_);
-  cursor_ = mailbox_.completed.written();
-  worker_ready_ = true;
-  Advance(std::move(lock));
+void LaneDispatcher::Bound(const QueueConfig& queue) {
+  const Lock lock(mutex_);
+  scheduler_.Bound(queue.messages, queue.bytes);
 }
 
-void LaneDispatcher::Suspend(const absl::Status& cause) {
+void LaneDispatcher::Bar(std::size_t model, const absl::Status& cause) {
   Lock lock(mutex_);
-  worker_ready_ = false;
-  Publish();
-  lock.unlock();
-  Poll(Clock::now());  // What the worker did complete stands.
-  for (std::uint32_t slot = 0; slot < kSlotsPerLane; ++slot) {
-    lock.lock();
-    const bool lost = std::exchange(slots_.at(slot).submitted, false);
-    lock.unlock();
-    if (!lost) continue;
-    for (Message* message : Release(slot)) message->Fail(Outcome::kUnavailable, cause);
-    Free(slot);
-  }
-  for (lock.lock(); !scheduler_.slots_free(); lock.lock()) {
-    lock.unlock();
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
+  barred_.erase(model);
+  if (cause.ok()) return;
+  barred_.emplace(model, cause);
+  Members dropped;
+  for (const MessageId id : scheduler_.CancelModel(model)) dropped.push_back(Take(id));
+  Advance(std::move(lock));
+  for (Message* message : dropped) message->Fail(Outcome::kUnavailable, cause);
 }
 
 void LaneDispatcher::Close(const absl::Status& cause) {
@@ -325,19 +368,20 @@ void LaneDispatcher::Close(const absl::Status& cause) {
 
 Message* LaneDispatcher::Take(MessageId id) { return admitted_.extract(id).mapped(); }
 
-void LaneDispatcher::Publish() {
+void LaneDispatcher::Publish(TimePoint now) {
   // Later lanes' gates close at admission, which is before the copy to a slot and the launch.
-  const bool claims = worker_ready_ && scheduler_.messages() != 0;
+  const Port& first = ports_.front();
+  const bool claims = !first.seat.lane && first.open && scheduler_.messages() != 0;
   if (std::exchange(claims_, claims) != claims) {
     for (std::size_t later = lane_ + 1; later < state_.config.lanes.size(); ++later) {
-      state_.channel.claims(later) += claims ? 1 : UINT32_MAX;
+      first.seat.channel.claims(later) += claims ? 1 : UINT32_MAX;
     }
   }
   metrics_.queue_messages.store(scheduler_.messages(), std::memory_order_relaxed);
   metrics_.queue_bytes.store(scheduler_.bytes(), std::memory_order_relaxed);
-  // Whoever sleeps until the next expiry must hear that it has come closer.
-  const TimePoint next = scheduler_.next_expiry();
-  if (next < next_expiry_.exchange(next)) state_.channel.header().bell.Ring();
+  // Whoever sleeps until the next alarm must hear that it has come closer.
+  const TimePoint next = std::min(scheduler_.next_expiry(), scheduler_.NextChance(now));
+  if (next < next_alarm_.exchange(next) && !polled_) first.seat.channel.header().bell.Wake();
 }
 
 void LaneDispatcher::RunSoon(std::uint64_t bytes, void (LaneDispatcher::*step)(std::uint32_t),

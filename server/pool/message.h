@@ -5,10 +5,11 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 
 #include "core/channel/batch.h"
 #include "core/clock.h"
-#include "server/metrics/metrics.h"
+#include "server/catalog.h"
 #include "server/schedule/controller.h"
 #include "server/schedule/lane_scheduler.h"
 
@@ -38,6 +39,7 @@ class Message {
   }
 
   // Set before it is submitted.
+  std::shared_ptr<const Catalog> catalog;  // That admitted it. Let go of it with the answer.
   std::size_t model = 0;
   std::size_t lane = 0;
   Inputs inputs;

@@ -20,6 +20,7 @@ std::vector<Message*> SlicedMessage::Cut(Message& whole, std::int64_t count,
     Slice& slice = owner->slices_.emplace_back();
     slice.owner = owner;
     slice.first_row = first;
+    slice.catalog = whole.catalog;
     slice.model = whole.model;
     slice.lane = whole.lane;
     slice.inputs = SliceRows(whole.inputs, first, own_rows);

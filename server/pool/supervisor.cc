@@ -4,9 +4,11 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/status.h"
 #include "core/text.h"
+#include "server/pool/worker_setup.h"
 
 namespace laneway {
 namespace {
@@ -14,18 +16,24 @@ namespace {
 constexpr Duration kFirstBackOff = std::chrono::milliseconds(50);
 constexpr Duration kLongestBackOff = std::chrono::seconds(10);
 
-// Waiting messages were validated against the tensors of the worker before.
-bool SameTensors(const ModelReport& a, const ModelReport& b) {
-  return a.inputs == b.inputs && a.outputs == b.outputs && a.rows_independent == b.rows_independent;
-}
-
 }  // namespace
 
-Supervisor::Supervisor(ServerState& state, Dispatcher& dispatcher, OnLoaded on_loaded)
+Supervisor::Supervisor(ServerState& state, Dispatcher& dispatcher, ConfigSource source,
+                       OnLoaded on_loaded)
     : state_(state),
       dispatcher_(dispatcher),
       stop_(eventfd(0, EFD_CLOEXEC)),
-      thread_([this, on_loaded = std::move(on_loaded)] { Run(on_loaded); }) {}
+      pool_(state, dispatcher, stop_.get()),
+      reloader_(state, dispatcher, pool_, std::move(source)),
+      restarts_(state.workers.size()),
+      thread_([this, on_loaded = std::move(on_loaded)] {
+        NameThisThread("supervisor");
+        absl::Status status = StartAll();
+        on_loaded(status);
+        while (status.ok()) status = Tend();
+        state_.orders.Close();
+        pool_.StopAll(grace_);
+      }) {}
 
 void Supervisor::Stop(Duration grace) {
   grace_ = grace;
@@ -33,56 +41,114 @@ void Supervisor::Stop(Duration grace) {
   if (thread_.joinable()) thread_.join();
 }
 
-void Supervisor::Run(const OnLoaded& on_loaded) {
-  NameThisThread("supervisor");
-  absl::Status health = StartWorker();
-  on_loaded(health);
-  if (!health.ok()) return;
-  for (Duration back_off = kFirstBackOff;; back_off = std::min(2 * back_off, kLongestBackOff)) {
-    if (health.ok()) {
-      const TimePoint since = Clock::now();
-      health = worker_->AwaitLoss(stop_.get());
-      if (health.ok()) break;
-      if (Clock::now() - since > kLongestBackOff) back_off = kFirstBackOff;
-    }
-    Lose(health);
-    spdlog::error("{}; starting another in {:.2f} s", OneLine(Cat(health.message())),
-                  ToSeconds(back_off));
-    if (WaitReadable(stop_.get(), Clock::now() + back_off)) return;
-    ++state_.metrics.worker_restarts;
-    health = StartWorker();
-    if (absl::IsCancelled(health)) return;
-    if (health.ok()) spdlog::info("a new worker is ready");
+// In order, so that the most urgent lane gets its memory first.
+absl::Status Supervisor::StartAll() {
+  Catalog first = *state_.catalog();
+  if (state_.config.isolation == Isolation::kMps) {
+    LANEWAY_RETURN_IF_ERROR(WithContext(pool_.OpenMps(first.report.device), "isolation mps"));
   }
-  worker_->Stop(grace_);
-  Lose(absl::UnavailableError("the server stopped before the message was done"));
-}
-
-absl::Status Supervisor::StartWorker() {
-  state_.worker_phase = WorkerPhase::kStarting;
-  LANEWAY_ASSIGN_OR_RETURN(worker_, WorkerProcess::Start(SetupFor(state_), state_.channel));
-  state_.worker_pid = worker_->pid();
-  LANEWAY_ASSIGN_OR_RETURN(WorkerReport report, worker_->AwaitReport(stop_.get()));
-  if (const WorkerReport* before = state_.report) {
-    if (!std::ranges::equal(report.models, before->models, SameTensors)) {
-      return absl::FailedPreconditionError(
-          "a model's tensors have changed since the server started, which needs a restart");
-    }
-    if (report.device.kind != before->device.kind) {
-      return absl::UnavailableError("the new worker did not find the device of the one before");
-    }
+  for (std::size_t seat = 0; seat < state_.workers.size(); ++seat) {
+    const WorkerSetup setup = SetupFor(state_, first, state_.workers[seat]);
+    LANEWAY_ASSIGN_OR_RETURN(const WorkerReport report, pool_.Start(seat, setup));
+    LANEWAY_RETURN_IF_ERROR(AddFirstReport(first, setup, report));
   }
-  state_.Publish(std::move(report));
-  dispatcher_.Resume();
-  state_.worker_phase = WorkerPhase::kReady;
+  if (const std::vector<Loss> losses = pool_.TakeLosses(); !losses.empty()) {
+    return absl::UnavailableError("while loading: " + losses.front().cause);
+  }
+  first.loaded = true;
+  std::vector<std::size_t> all(first.entries.size());
+  std::iota(all.begin(), all.end(), 0);
+  state_.Publish(std::move(first), all);
+  for (std::size_t seat = 0; seat < state_.workers.size(); ++seat) {
+    pool_.Resume(seat);
+    restarts_[seat].ready_since = Clock::now();
+  }
   return absl::OkStatus();
 }
 
-void Supervisor::Lose(const absl::Status& cause) {
-  worker_.reset();  // Only then are its slots safe to reuse.
-  state_.worker_phase = WorkerPhase::kLost;
-  state_.worker_pid = 0;
-  dispatcher_.Suspend(cause);
+// One job at most, so that losses are mourned before the next.
+absl::Status Supervisor::Tend() {
+  for (const Loss& loss : pool_.TakeLosses()) Mourn(loss);
+  const auto next = std::ranges::min_element(restarts_, {}, &Restart::due);
+  const bool whole = next->due == TimePoint::max();
+  if (next->due <= Clock::now()) {
+    Replace(static_cast<std::size_t>(next - restarts_.begin()));
+  } else if (const std::optional<ModelOrder> order = whole ? state_.orders.Take() : std::nullopt) {
+    Obey(*order);
+  } else {
+    if (whole) reloader_.Sweep();
+    return pool_.Patrol(whole ? state_.orders.fd() : -1, next->due - Clock::now());
+  }
+  return pool_.Patrol(-1, Duration::zero());
+}
+
+void Supervisor::Mourn(const Loss& loss) {
+  const TimePoint now = Clock::now();
+  const Blame::Verdict verdict = blame_.Record(loss.suspects, now);
+  // A worker that served, and went through no fault of a model's, gives no cause to wait longer.
+  Restart& own = restarts_[loss.seats.front()];
+  const bool served = own.ready_since != TimePoint::max();
+  const bool afresh = verdict.out || (served && (loss.from_outside ||
+                                                 now - own.ready_since > kLongestBackOff));
+  const Duration back_off =
+      afresh ? kFirstBackOff : std::clamp(2 * own.back_off, kFirstBackOff, kLongestBackOff);
+  for (const std::size_t seat : loss.seats) restarts_[seat] = {now + back_off, back_off};
+  spdlog::error("{}; starting {} in {:.2f} s", OneLine(loss.cause),
+                loss.seats.size() > 1 ? "the whole pool again" : "another", ToSeconds(back_off));
+  for (const std::size_t model : verdict.cleared) {
+    const std::string name = state_.catalog()->config.models[model].spec.name;
+    spdlog::warn("workers are lost without model {} too, so it will go back into service", name);
+    state_.orders.Post({ModelOrder::Kind::kRestore, name});
+  }
+  if (verdict.out) {
+    TakeOut(*verdict.out, Cat("it cost ", Blame::kStrikes, " workers; the last time, ", loss.cause));
+  }
+}
+
+void Supervisor::TakeOut(std::size_t model, const std::string& cause) {
+  Catalog next = *state_.catalog();
+  CatalogEntry& entry = next.entries[model];
+  entry.barred = true;
+  entry.Withdraw(entry.standing == Standing::kReady ? Standing::kOutOfService : entry.standing,
+                 OneLine(cause));
+  const absl::Status refusal = CheckInService(next, model);
+  spdlog::error("{}; SIGHUP or a Load puts it back", Cat(refusal.message()));
+  state_.Publish(std::move(next));
+  dispatcher_.Bar(model, refusal);
+}
+
+void Supervisor::Replace(std::size_t seat) {
+  restarts_[seat].due = TimePoint::max();
+  ++state_.workers[seat].restarts;
+  const std::shared_ptr<const Catalog> catalog = state_.catalog();
+  const WorkerSetup setup = SetupFor(state_, *catalog, state_.workers[seat]);
+  const absl::StatusOr<WorkerReport> report = pool_.Start(seat, setup);
+  if (!report.ok()) return;
+  // Waiting messages were validated against the tensors of the worker before.
+  for (std::size_t i = 0; i < setup.models.size(); ++i) {
+    const std::size_t model = setup.models[i].index;
+    const absl::Status same = CheckSameTensors(catalog->report.models[model], report->models[i]);
+    if (!same.ok()) TakeOut(model, std::string(same.message()));
+  }
+  pool_.Resume(seat);
+  restarts_[seat].ready_since = Clock::now();
+  spdlog::info("a new worker is ready");
+}
+
+void Supervisor::Obey(const ModelOrder& order) {
+  constexpr std::array kDeeds = {"reload", "load of ", "unload of ", "return of "};
+  const std::string deed = kDeeds.at(static_cast<std::size_t>(order.kind)) +
+                           (order.kind == ModelOrder::Kind::kReload ? "" : Quote(order.name));
+  const absl::StatusOr<std::vector<std::size_t>> fresh = reloader_.Carry(order);
+  if (fresh.ok()) {
+    for (const std::size_t model : *fresh) blame_.Forget(model);
+    spdlog::info("the {} is done", deed);
+  } else {
+    spdlog::error("the {} failed, and nothing has changed: {}", deed,
+                  OneLine(Cat(fresh.status().message())));
+  }
+  state_.RecordReload(fresh.status());
+  if (order.done) order.done(fresh.status());
 }
 
 }  // namespace laneway

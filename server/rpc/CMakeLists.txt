@@ -1,6 +1,6 @@
 # The protocol's messages, with no gRPC.
 add_library(laneway_protocol STATIC
-  describe.cc intake.cc pollers.cc reply.cc request.cc socket_watch.cc typed_contents.cc
+  describe.cc intake.cc pollers.cc reply.cc request.cc socket_watch.cc status.cc typed_contents.cc
   wire_request.cc)
 target_link_libraries(laneway_protocol PUBLIC laneway_config laneway_pool laneway_proto)
 

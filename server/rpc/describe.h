@@ -3,7 +3,6 @@
 
 #include <absl/status/statusor.h>
 
-#include "proto/control.pb.h"
 #include "proto/inference.pb.h"
 #include "server/state.h"
 
@@ -19,10 +18,5 @@ absl::StatusOr<inference::ServerMetadataResponse> Describe(
     const ServerState& state, const inference::ServerMetadataRequest& request);
 absl::StatusOr<inference::ModelMetadataResponse> Describe(
     const ServerState& state, const inference::ModelMetadataRequest& request);
-absl::StatusOr<control::StatusResponse> Describe(const ServerState& state,
-                                                 const control::StatusRequest& request);
-
-// The worker's report, or UNAVAILABLE while the first worker loads.
-absl::StatusOr<const WorkerReport*> LoadedReport(const ServerState& state);
 
 }  // namespace laneway

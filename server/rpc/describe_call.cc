@@ -1,5 +1,6 @@
 #include "server/rpc/calls.h"
 #include "server/rpc/describe.h"
+#include "server/rpc/status.h"
 
 namespace laneway {
 namespace {

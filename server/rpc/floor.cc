@@ -13,7 +13,7 @@ namespace {
 class EchoFloor final : public Floor, private EventSource {
  public:
   EchoFloor(const ServerState& state, std::unique_ptr<Transport> transport)
-      : state_(state), transport_(std::move(transport)) {
+      : state_(state), catalog_(state.catalog()), channel_(state.workers.front().channel), transport_(std::move(transport)) {
     for (int i = 0; i < 16; ++i) Await();
     pollers_.emplace(static_cast<EventSource&>(*this), state.polling ? 1 : 0);
   }
@@ -62,8 +62,8 @@ class EchoFloor final : public Floor, private EventSource {
   absl::Status Learn(const grpc::ByteBuffer& wire) {
     LANEWAY_ASSIGN_OR_RETURN(const WireRequest first, ParseRequest(CordOf(wire)));
     LANEWAY_ASSIGN_OR_RETURN(ValidRequest valid,
-                             ValidateRequest(first, state_.report.load()->models[0]));
-    if (TotalBytes(valid.inputs) > state_.channel.slot_bytes()) {
+                             ValidateRequest(first, catalog_->report.models[0]));
+    if (TotalBytes(valid.inputs) > channel_.slot_bytes()) {
       return absl::ResourceExhaustedError("the message is over max_message");
     }
     learned_ = std::move(valid);
@@ -72,11 +72,11 @@ class EchoFloor final : public Floor, private EventSource {
 
   absl::Status Run(const grpc::ByteBuffer& wire) {
     last_traffic_ = Clock::now();
-    if (state_.report == nullptr) return absl::OkStatus();
+    if (!catalog_->loaded) return absl::OkStatus();
     if (!learned_) LANEWAY_RETURN_IF_ERROR(Learn(wire));
-    LaneMailbox& mailbox = state_.channel.mailbox(0);
-    Doorbell& bell = state_.channel.header().bell;
-    WriteBatch(state_.channel.slot(0, 0), 0, std::array{&std::as_const(learned_->inputs)});
+    LaneMailbox& mailbox = channel_.mailbox(0);
+    Doorbell& bell = channel_.header().bell;
+    WriteBatch(channel_.slot(0, 0), 0, std::array{&std::as_const(learned_->inputs)});
     bell.Switch(!state_.polling);
     mailbox.submitted.Push(0);
     mailbox.bell.Ring();
@@ -97,6 +97,8 @@ class EchoFloor final : public Floor, private EventSource {
   [[nodiscard]] TimePoint last_traffic() const override { return last_traffic_; }
 
   const ServerState& state_;
+  const std::shared_ptr<const Catalog> catalog_;
+  const Channel& channel_;
   std::unique_ptr<Transport> transport_;
   std::atomic<int> live_calls_ = 0;
   // The rest belongs to the one poller.

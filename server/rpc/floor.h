@@ -14,7 +14,7 @@ namespace laneway {
 // the shapes. Its worker is the server's bare loop, since the front end never loads CUDA.
 class Floor {
  public:
-  // `state` must outlive it. With no worker's report in it, this is a bare echo.
+  // `state` must outlive it. With no model loaded, this is a bare echo.
   static absl::StatusOr<std::unique_ptr<Floor>> Start(const ServerState& state);
   virtual ~Floor() = default;
 

@@ -2,7 +2,6 @@
 
 #include "core/status.h"
 #include "server/rpc/calls.h"
-#include "server/rpc/describe.h"
 #include "server/rpc/reply.h"
 #include "server/rpc/request.h"
 #include "server/rpc/socket_watch.h"
@@ -42,19 +41,20 @@ class InferCall final : public Message {
   }
 
   void Succeed(const Tensors& outputs, const BatchTimes& times) override {
-    const ServerState& state = site_.state;
+    const Config& config = catalog->config;
     const Duration queued = std::max(times.started - received, Duration::zero());
     const grpc::ByteBuffer reply =
-        AdoptBytes(EncodeReply({.model = state.config.models[model].spec.name,
+        AdoptBytes(EncodeReply({.model = config.models[model].spec.name,
+ .version = config.models[model].version,
                                 .id = id_,
-                                .lane = state.config.lanes[lane].name,
+                                .lane = config.lanes[lane].name,
                                 .queued = queued,
                                 .compute = times.compute,
-                                .specs = state.report.load()->models[model].outputs,
+                                .specs = catalog->report.models[model].outputs,
                                 .outputs = outputs,
                                 .chosen = valid_.outputs}));
     const TimePoint now = Clock::now();
-    RouteMetrics& metrics = site_.state.metrics.lanes[lane].models[model];
+    RouteMetrics& metrics = RouteIn(lane);
     metrics.total.Record((now - received).count());
     metrics.queued.Record(queued.count());
     metrics.compute.Record(times.compute.count());
@@ -65,8 +65,7 @@ class InferCall final : public Message {
   }
 
   void Fail(Outcome outcome, const absl::Status& status) override {
-    Metrics& metrics = site_.state.metrics;
-    (routed_ ? metrics.lanes[lane].models[model].outcomes : metrics.unrouted).Count(outcome);
+    (routed_ ? RouteIn(lane).outcomes : site_.state.metrics.unrouted).Count(outcome);
     DropInputs();
     writer_.FinishWithError(GrpcStatus(status), answered_.tag());
   }
@@ -85,6 +84,10 @@ class InferCall final : public Message {
 
   explicit InferCall(CallSite& site) : live_(site), site_(site) {}
 
+  [[nodiscard]] RouteMetrics& RouteIn(std::size_t which) const {
+    return (*catalog->entries[model].metrics)[which];
+  }
+
   void OnArrived(bool ok) {
     if (!ok) {
       delete this;  // The server is shutting down; a call that never began has no other event.
@@ -93,6 +96,7 @@ class InferCall final : public Message {
     CallSite& site = site_;  // Once submitted, this call may be gone at any moment.
     const LiveCall until_replaced(site);
     received = Clock::now();
+    catalog = site.state.catalog();
     deadline = DeadlineOf(context_, received);
     site.last_traffic.store(received, std::memory_order_relaxed);
     const bool large = wire_.Length() > kLargestInlineCopy;
@@ -118,12 +122,12 @@ class InferCall final : public Message {
 
   // Hands a large request to the lane that it seems bound for; only its priority can differ.
   void SubmitLater() {
-    const Config& config = site_.state.config;
-    const absl::StatusOr<std::size_t> named = FindModel(config, PeekModelName(received_bytes_), "");
+    const Config& config = catalog->config;
+    const absl::StatusOr<std::size_t> named = FindModel(*catalog, PeekModelName(received_bytes_), "");
     lane = config.lanes.size() - 1;
     if (named.ok()) RouteUnread(*named);
     const absl::Status posted =
-        site_.intakes[lane].Post(received_bytes_.size(), [this] { Submit(); });
+        site_.intakes[lane].Post(received_bytes_.size(), config.lanes[lane], [this] { Submit(); });
     if (!posted.ok()) Fail(Outcome::kQueueFull, posted);
   }
 
@@ -143,13 +147,13 @@ class InferCall final : public Message {
       return std::any_of(first, last, [&](const auto& each) { return each.second == value; });
     };
     routed_ = true;
-    return Classify(site_.state.config, {model, bytes, valid_.priority}, has_header);
+    return Classify(catalog->config, {model, bytes, valid_.priority}, has_header);
   }
 
   // For a request that is not known to be valid. A refusal is counted there.
   void RouteUnread(std::size_t named) {
     model = named;
-    lane = LaneAsked(received_bytes_.size()).value_or(site_.state.config.models[model].lane);
+    lane = LaneAsked(received_bytes_.size()).value_or(catalog->config.models[model].lane);
   }
 
   void RouteValid(std::size_t named) {
@@ -157,26 +161,30 @@ class InferCall final : public Message {
     const std::uint64_t bytes = TotalBytes(inputs);
     const std::optional<std::size_t> asked = LaneAsked(bytes);
     ServerState& state = site_.state;
-    if (asked && !state.config.lanes[*asked].max_cost) {
+    if (asked && !catalog->config.lanes[*asked].max_cost) {
       lane = *asked;
     } else {
       const Route route = state.steering.Lock()->costs().Place(model, bytes, asked);
       lane = route.lane;
-      if (route.moved_from) ++state.metrics.lanes[*route.moved_from].models[model].moved_down;
+      // The controller may already go by a later catalog, and a later worker's models.
+      if (catalog->entries[model].setup.ReachOf(lane) == Reach::kNever) {
+        lane = asked.value_or(catalog->config.models[model].lane);
+      }
+      if (route.moved_from) ++RouteIn(*route.moved_from).moved_down;
     }
   }
 
   absl::StatusOr<ValidRequest> Validate(const WireRequest& request, std::size_t named) const {
     if (site_.state.draining) return absl::UnavailableError("the server is shutting down");
-    LANEWAY_ASSIGN_OR_RETURN(const WorkerReport* report, LoadedReport(site_.state));
-    return ValidateRequest(request, report->models[named]);
+    LANEWAY_RETURN_IF_ERROR(CheckInService(*catalog, named));
+    return ValidateRequest(request, catalog->report.models[named]);
   }
 
   // Keeps the id and the tensors only, since queue.bytes counts nothing else of a request.
   absl::Status Read() {
-    const Config& config = site_.state.config;
+    const Config& config = catalog->config;
     LANEWAY_ASSIGN_OR_RETURN(const WireRequest request, ParseRequest(received_bytes_));
-    LANEWAY_ASSIGN_OR_RETURN(const std::size_t named, FindModel(config, request.head.model_name(),
+    LANEWAY_ASSIGN_OR_RETURN(const std::size_t named, FindModel(*catalog, request.head.model_name(),
                                                                 request.head.model_version()));
     absl::StatusOr<ValidRequest> valid = Validate(request, named);
     if (!valid.ok()) {
@@ -196,6 +204,7 @@ class InferCall final : public Message {
   // A client may be slow to read its answer, and no queue's bound counts these any longer.
   void DropInputs() {
     inputs.clear();
+    catalog.reset();
     received_bytes_.Clear();
   }
 

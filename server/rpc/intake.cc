@@ -5,11 +5,11 @@
 
 namespace laneway {
 
-absl::Status Intake::Post(std::uint64_t bytes, std::function<void()> parse) {
-  if (bytes_.fetch_add(bytes) >= lane_.queue.bytes) {
+absl::Status Intake::Post(std::uint64_t bytes, const LaneConfig& lane, std::function<void()> parse) {
+  if (bytes_.fetch_add(bytes) >= lane.queue.bytes) {
     bytes_ -= bytes;
-    return absl::UnavailableError(Cat("lane ", lane_.name, ": the queue is full: queue.bytes is ",
-                                      FormatBytes(lane_.queue.bytes)));
+    return absl::UnavailableError(Cat("lane ", lane.name, ": the queue is full: queue.bytes is ",
+                                      FormatBytes(lane.queue.bytes)));
   }
   thread_.Post([this, bytes, parse = std::move(parse)] {
     bytes_ -= bytes;

@@ -15,13 +15,12 @@ namespace laneway {
 // One lane's parsing thread, so that another lane's requests never hold this one's up.
 class Intake {
  public:
-  explicit Intake(const LaneConfig& lane) : lane_(lane), thread_("parse-" + lane.name) {}
+  explicit Intake(const LaneConfig& lane) : thread_("parse-" + lane.name) {}
 
   // Runs `parse` later. UNAVAILABLE if the lane's queue.bytes of requests already wait here.
-  absl::Status Post(std::uint64_t bytes, std::function<void()> parse);
+  absl::Status Post(std::uint64_t bytes, const LaneConfig& lane, std::function<void()> parse);
 
  private:
-  const LaneConfig& lane_;
   std::atomic<std::uint64_t> bytes_ = 0;
   TaskThread thread_;
 };

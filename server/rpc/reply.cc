@@ -6,7 +6,6 @@
 #include <array>
 
 #include "proto/inference.pb.h"
-#include "server/rpc/request.h"
 
 namespace laneway {
 
@@ -17,7 +16,7 @@ std::string EncodeReply(const ReplyParts& parts) {
   google::protobuf::Arena arena(block.data(), block.size());
   ModelInferResponse& head = *ModelInferResponse::default_instance().New(&arena);
   head.set_model_name(parts.model);
-  head.set_model_version(kModelVersion);
+  head.set_model_version(std::to_string(parts.version));
   head.set_id(parts.id);
   auto& parameters = *head.mutable_parameters();
   parameters["lane"].set_string_param(parts.lane);

@@ -11,6 +11,7 @@ namespace laneway {
 
 struct ReplyParts {
   const std::string& model;
+  std::int64_t version;
   const std::string& id;
   const std::string& lane;
   Duration queued;

@@ -132,24 +132,6 @@ absl::Status ChooseOutputs(const inference::ModelInferRequest& request, const Mo
 
 }  // namespace
 
-absl::StatusOr<std::size_t> FindModel(const Config& config, const std::string& name,
-                                      const std::string& version) {
-  for (std::size_t i = 0; i < config.models.size(); ++i) {
-    if (config.models[i].spec.name != name) continue;
-    if (version.empty() || version == kModelVersion) return i;
-    return absl::NotFoundError(
-        Cat("model ", name, " has no version ", Quote(version), ", only ", kModelVersion));
-  }
-  std::string names;
-  constexpr std::size_t kMostListed = 20;
-  for (std::size_t i = 0; i < std::min(config.models.size(), kMostListed); ++i) {
-    names += (i == 0 ? "" : ", ") + config.models[i].spec.name;
-  }
-  return absl::NotFoundError(Cat("there is no model ", Quote(name), "; this server has ",
-                                 names.empty() ? "none" : names,
-                                 config.models.size() > kMostListed ? " and more" : ""));
-}
-
 absl::StatusOr<ValidRequest> ValidateRequest(const WireRequest& wire, const ModelReport& model) {
   const inference::ModelInferRequest& request = wire.head;
   constexpr std::size_t kLongestId = 1024;

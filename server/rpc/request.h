@@ -9,17 +9,9 @@
 
 #include "core/channel/batch.h"
 #include "core/channel/messages.h"
-#include "server/config/config.h"
 #include "server/rpc/wire_request.h"
 
 namespace laneway {
-
-// Every model has this one version.
-inline constexpr const char* kModelVersion = "1";
-
-// An index into config.models, or NOT_FOUND.
-absl::StatusOr<std::size_t> FindModel(const Config& config, const std::string& name,
-                                      const std::string& version);
 
 struct ValidRequest {
   Inputs inputs;

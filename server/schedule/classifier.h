@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "core/channel/messages.h"
 #include "server/config/config.h"
 
 namespace laneway {
@@ -20,13 +21,15 @@ struct MessageTraits {
   std::uint64_t priority = 0;  // 1 is the first lane; 0, or past the last, expresses no wish.
 };
 
-// The lane of the first rule that matches, else of the priority, else of the model. Nothing if the
-// model has none either.
+// The lane of the first rule that matches, else of the priority if that lane allows it, else of the
+// model. Nothing if the model has none either.
 std::optional<std::size_t> Classify(const Config& config, const MessageTraits& message,
                                     HeaderTest has_header);
 
-// Whether the configuration can send the model's messages to the lane. A client's priority can send
-// them to any, but `auto` prepares its further settings only in these.
+// Whether the configuration can send the model's messages to the lane, with no client's priority.
 bool IsRoutedTo(const Config& config, std::size_t model, std::size_t lane);
+
+// By lane.
+std::vector<Reach> ReachOf(const Config& config, std::size_t model);
 
 }  // namespace laneway

@@ -27,21 +27,47 @@ std::string InWords(const SettingView& view) {
 
 }  // namespace
 
-Controller::Controller(const Config& config, const WorkerReport& report)
-    : config_(config),
-      report_(report),
-      costs_(config, report),
-      lanes_(config.lanes.size()),
-      latest_mode_(report.device.isolation) {
+Controller::Controller(Config config, WorkerReport report)
+    : config_(std::move(config)),
+      report_(std::move(report)),
+      costs_(config_, report_),
+      lanes_(config_.lanes.size()),
+      latest_mode_(report_.device.isolation) {
   for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
-    const std::optional<LatencyTarget>& target = config.lanes[lane].p99_target;
-    if (!target && (lane != 0 || config.isolation != Isolation::kAuto)) continue;
+    lanes_[lane].runs.resize((WorkersOf(config_, lane) * kSlotsPerLane) + 1);
+    const std::optional<LatencyTarget>& target = config_.lanes[lane].p99_target;
+    if (!target && (lane != 0 || config_.isolation != Isolation::kAuto)) continue;
     Duration device_time{};
-    for (std::size_t model = 0; model < config.models.size(); ++model) {
-      if (config.models[model].lane != lane) continue;
+    for (std::size_t model = 0; model < config_.models.size(); ++model) {
+      if (config_.models[model].lane != lane) continue;
       device_time = std::max(device_time, costs_.latest_cost(model));
     }
     lanes_[lane].watch.emplace(target, device_time);
+  }
+}
+
+void Controller::Update(Config config, WorkerReport report, std::span<const std::size_t> fresh) {
+  config_ = std::move(config);
+  report_ = std::move(report);
+  for (const std::size_t model : fresh) {
+    costs_.Reset(model, report_.models[model]);
+    Forget(model);
+  }
+}
+
+void Controller::Forget(std::size_t model) {
+  for (Lane& lane : lanes_) {
+    lane.latest.erase(model);
+    std::erase_if(lane.searches, [&](const auto& entry) {
+      const auto& [kind, search] = entry;
+      if (kind.first != model) return false;
+      lane.past_changes += search.changes();
+      for (Run& run : lane.runs) {
+        if (run.plan.search == &search) run.plan.search = nullptr;
+      }
+      if (lane.latest_plan.search == &search) lane.latest_plan.search = nullptr;
+      return true;
+    });
   }
 }
 
@@ -217,6 +243,11 @@ void Controller::Judge(std::size_t lane, const BatchDone& batch, Duration alone,
         (std::min(launch, (2 * own.launch_time) + Duration(10'000)) - own.launch_time) / 16;
   Duration delay = batch.times.compute - batch.times.paused - alone;
   if (!room) delay += launch - own.launch_time;
+  // No setting shortens another process's turn, so none is blamed for it.
+  if (room || beside.empty()) own.turns.Record(launch, now);
+  const Duration turn = neighbours_ ? own.turns.Turn(now) : Duration::zero();
+  own.watch->SetCrowded(turn != Duration::zero());
+  delay -= turn;
   if (beside.empty() || delay < Duration::zero()) delay = {};
   for (const TimePoint received : batch.received) {
     // One that queued behind a delayed batch was delayed by that too.
@@ -277,13 +308,16 @@ ControllerView Controller::View() const {
         seen.target = lane.watch->Target();
       }
     }
+    seen.setting_changes = lane.past_changes;
     for (const auto& [kind, search] : lane.searches) seen.setting_changes += search.changes();
     for (const auto& [model, latest] : lane.latest) {
       view.settings.push_back(Describe(i, model, latest));
     }
   }
   for (std::size_t i = 0; i < config_.models.size(); ++i) {
-    view.models.push_back({costs_.latest_cost(i), costs_.latest_lane(i)});
+    const ModelConfig& model = config_.models[i];
+    view.models.push_back(
+        {costs_.latest_cost(i), model.placed_by_cost ? costs_.latest_lane(i) : model.lane});
   }
   return view;
 }

@@ -14,6 +14,7 @@
 #include "core/channel/messages.h"
 #include "server/config/config.h"
 #include "server/schedule/costs.h"
+#include "server/schedule/neighbour_watch.h"
 #include "server/schedule/setting_search.h"
 #include "server/schedule/target_watch.h"
 
@@ -79,8 +80,16 @@ struct ControllerView {
 
 class Controller {
  public:
-  // Both must outlive it.
-  Controller(const Config& config, const WorkerReport& report);
+  // The report's models are in the configuration's order.
+  Controller(Config config, WorkerReport report);
+  Controller(const Controller&) = delete;
+  Controller& operator=(const Controller&) = delete;
+
+  // After a reload, which keeps the lanes and each model's number. The `fresh` numbers stand for
+  // new models: no message of the model that had one before may be left.
+  void Update(Config config, WorkerReport report, std::span<const std::size_t> fresh);
+  // Whether other processes are on the GPU.
+  void SetNeighbours(bool present) { neighbours_ = present; }
 
   [[nodiscard]] Costs& costs() { return costs_; }
   [[nodiscard]] const Costs& costs() const { return costs_; }
@@ -114,14 +123,17 @@ class Controller {
 
   struct Lane {
     std::optional<TargetWatch> watch;
-    std::array<Run, kSlotsPerLane + 1> runs;  // Each slot's, and the last that ended.
+    NeighbourWatch turns;
+    std::vector<Run> runs;  // Each slot's, and the last that ended.
     Duration launch_time{};                   // A batch's usual time beyond the device's own.
     double slowdown = 1;                      // Of its work by other lanes, pauses aside.
     std::map<std::pair<std::size_t, int>, SettingSearch> searches;  // By model and size.
     std::map<std::size_t, Latest> latest;                           // By model.
     Plan latest_plan;
+    std::uint64_t past_changes = 0;  // Of the searches of models that are gone.
   };
 
+  void Forget(std::size_t model);
   [[nodiscard]] Prepared PreparedFor(std::size_t lane, const MessageSize& size) const;
   [[nodiscard]] std::int64_t SliceRows(const MessageSize& size, int slices) const;
   [[nodiscard]] Demand DemandOn(std::size_t lane, TimePoint now) const;
@@ -133,11 +145,12 @@ class Controller {
   [[nodiscard]] Isolation ModeOf(const Setting& setting) const;
   [[nodiscard]] TargetState StateOf(std::size_t lane) const;
 
-  const Config& config_;
-  const WorkerReport& report_;
+  Config config_;
+  WorkerReport report_;
   Costs costs_;
   std::vector<Lane> lanes_;
   Isolation latest_mode_;
+  bool neighbours_ = false;
   std::vector<std::string> news_;
 };
 

@@ -18,13 +18,16 @@ constexpr double kWellWithin = 0.8;
 }  // namespace
 
 Costs::Costs(const Config& config, const WorkerReport& report) : config_(config) {
-  for (const ModelReport& loaded : report.models) {
-    Model& model = models_.emplace_back(Model{.lanes = std::vector<CostModel>(config.lanes.size()),
-                                              .lane = config.models[models_.size()].lane});
-    for (const WarmUp& warm_up : loaded.warm_ups) {
-      if (warm_up.lane >= model.lanes.size()) continue;
-      model.lanes[warm_up.lane].Seed(warm_up.bytes, Duration(warm_up.nanoseconds));
-    }
+  for (std::size_t i = 0; i < report.models.size(); ++i) Reset(i, report.models[i]);
+}
+
+void Costs::Reset(std::size_t model, const ModelReport& loaded) {
+  models_.resize(std::max(models_.size(), model + 1));
+  Model& known = models_[model] = {.lanes = std::vector<CostModel>(config_.lanes.size()),
+                                   .lane = config_.models[model].lane};
+  for (const WarmUp& warm_up : loaded.warm_ups) {
+    if (warm_up.lane >= known.lanes.size()) continue;
+    known.lanes[warm_up.lane].Seed(warm_up.bytes, Duration(warm_up.nanoseconds));
   }
 }
 
@@ -86,20 +89,15 @@ Duration Costs::latest_cost(std::size_t model) const {
   return Expect(model, models_[model].bytes).value_or(Duration::zero());
 }
 
-std::vector<std::string> Costs::Warnings() const {
-  std::vector<std::string> warnings;
-  for (std::size_t i = 0; i < models_.size(); ++i) {
-    const ModelConfig& model = config_.models[i];
-    const LaneConfig& lane = config_.lanes[model.lane];
-    const std::optional<Duration> least = Expect(i, 0);
-    if (model.lane + 1 == config_.lanes.size() || !lane.max_cost || least <= lane.max_cost)
-      continue;
-    warnings.push_back(Cat("model ", model.spec.name, " will always be moved out of lane ",
-                           lane.name, ": its smallest message takes ",
-                           RoughDuration(least.value_or(Duration::zero())), ", and max_cost is ",
-                           FormatDuration(*lane.max_cost)));
-  }
-  return warnings;
+std::optional<std::string> Costs::Warning(std::size_t model) const {
+  const std::size_t home = config_.models[model].lane;
+  const LaneConfig& lane = config_.lanes[home];
+  const std::optional<Duration> least = Expect(model, 0);
+  if (home + 1 == config_.lanes.size() || !lane.max_cost || least <= lane.max_cost) return {};
+  return Cat("model ", config_.models[model].spec.name, " will always be moved out of lane ",
+             lane.name, ": its smallest message takes ",
+             RoughDuration(least.value_or(Duration::zero())), ", and max_cost is ",
+             FormatDuration(*lane.max_cost));
 }
 
 }  // namespace laneway

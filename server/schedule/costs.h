@@ -24,6 +24,9 @@ class Costs {
   // Begins from the report's warm-ups. `config` must outlive it.
   Costs(const Config& config, const WorkerReport& report);
 
+  // Begins again for one model, or for one that is new at the end of the configuration.
+  void Reset(std::size_t model, const ModelReport& loaded);
+
   void Record(std::size_t lane, std::size_t model, std::uint64_t bytes, Duration time,
               bool contended);
   [[nodiscard]] const CostModel& in(std::size_t lane, std::size_t model) const {
@@ -42,8 +45,8 @@ class Costs {
   [[nodiscard]] Duration latest_cost(std::size_t model) const;
   [[nodiscard]] std::size_t latest_lane(std::size_t model) const { return models_[model].lane; }
 
-  // One for each model whose smallest message is over its lane's max_cost.
-  [[nodiscard]] std::vector<std::string> Warnings() const;
+  // If the model's smallest message is over its lane's max_cost.
+  [[nodiscard]] std::optional<std::string> Warning(std::size_t model) const;
 
  private:
   struct Model {

@@ -12,6 +12,9 @@ namespace {
 // Bounds the search for a batch's members, so that a long, mixed queue drains in linear time.
 constexpr int kMostPassedOver = 64;
 
+// A slow rate for the copy into a slot and the upload together.
+constexpr Duration kCopyTimePerByte(1);
+
 bool CanJoin(const Ticket& first, const Ticket& other) {
   return other.max_rows > 0 && other.model == first.model && other.row_shape == first.row_shape;
 }
@@ -28,7 +31,7 @@ absl::Status LaneScheduler::Admit(Ticket ticket) {
   if (messages_ >= limits_.messages) {
     return absl::UnavailableError(Cat("the queue is full: queue.messages is ", limits_.messages));
   }
-  if (ticket.bytes > limits_.bytes - bytes_) {
+  if (bytes_ + ticket.bytes > limits_.bytes) {
     return absl::UnavailableError(
         Cat("the queue is full: queue.bytes is ", FormatBytes(limits_.bytes)));
   }
@@ -56,7 +59,8 @@ Duration LaneScheduler::ExpectedWait(TimePoint now) const {
   for (const SlotUse& slot : slots_) {
     for (const Ticket& ticket : slot.tickets) in_slots += ticket.cost;
   }
-  return cost_ - std::clamp<Duration>(now - progressed_, {}, in_slots);
+  const Duration left = cost_ - std::clamp<Duration>(now - progressed_, {}, in_slots);
+  return messages_ < limits_.workers ? Duration::zero() : left / limits_.workers;
 }
 
 bool LaneScheduler::Cancel(MessageId id) {
@@ -88,9 +92,54 @@ TimePoint LaneScheduler::next_expiry() const {
   return expiries_.empty() ? TimePoint::max() : expiries_.begin()->first;
 }
 
-const Ticket* LaneScheduler::Peek() const {
-  if (waiting_.empty() || std::ranges::all_of(slots_, &SlotUse::taken)) return nullptr;
-  return &waiting_.begin()->second;
+std::vector<MessageId> LaneScheduler::CancelModel(std::size_t model) {
+  std::vector<MessageId> cancelled;
+  for (const auto& [id, ticket] : waiting_) {
+    if (ticket.model == model) cancelled.push_back(id);
+  }
+  for (const MessageId id : cancelled) Cancel(id);
+  return cancelled;
+}
+
+LaneScheduler::Opening LaneScheduler::OpeningAt(std::uint32_t worker, TimePoint now) const {
+  Opening opening;
+  bool free = false;
+  TimePoint ends = workers_[worker].began;
+  for (std::uint32_t slot = (worker + 1) * limits_.slots; slot-- > worker * limits_.slots;) {
+    const SlotUse& use = slots_[slot];
+    opening.batches_ahead += use.tickets.empty() ? 0 : 1;
+    for (const Ticket& ticket : use.tickets) ends += ticket.cost;
+    if (use.taken || use.lent) continue;
+    opening.slot = slot;
+    free = true;
+  }
+  if (!free || !workers_[worker].open) return opening;
+  const Ticket& first = waiting_.begin()->second;
+  // A slice's message has begun. A batch that is overdue may run for any time more.
+  if (opening.batches_ahead == 0 || first.slice) {
+    opening.from = now;
+  } else if (now <= ends + kLead) {
+    const Duration copy = kCopyTimePerByte * static_cast<std::int64_t>(first.bytes);
+    opening.from = std::max(now, ends - kLead - copy);
+  }
+  return opening;
+}
+
+LaneScheduler::Opening LaneScheduler::BestOpening(TimePoint now) const {
+  Opening best;
+  for (std::uint32_t worker = 0; worker < limits_.workers && !waiting_.empty(); ++worker) {
+    const Opening each = OpeningAt(worker, now);
+    if (std::tie(each.from, each.batches_ahead) < std::tie(best.from, best.batches_ahead)) {
+      best = each;
+    }
+  }
+  return best;
+}
+
+TimePoint LaneScheduler::NextChance(TimePoint now) const { return BestOpening(now).from; }
+
+const Ticket* LaneScheduler::Peek(TimePoint now) const {
+  return NextChance(now) == now ? &waiting_.begin()->second : nullptr;
 }
 
 void LaneScheduler::Slice(std::uint64_t count) {
@@ -110,11 +159,13 @@ void LaneScheduler::Slice(std::uint64_t count) {
   }
 }
 
-std::optional<Dispatch> LaneScheduler::Next() {
-  const auto slot = std::ranges::find(slots_, false, &SlotUse::taken);
-  if (waiting_.empty() || slot == slots_.end()) return std::nullopt;
+std::optional<Dispatch> LaneScheduler::Next(TimePoint now) {
+  const Opening opening = BestOpening(now);
+  if (opening.from != now) return std::nullopt;
+  if (opening.batches_ahead == 0) workers_[opening.slot / limits_.slots].began = now;
+  SlotUse* slot = &slots_[opening.slot];
   slot->taken = true;
-  Dispatch dispatch{.slot = static_cast<std::uint32_t>(slot - slots_.begin())};
+  Dispatch dispatch{.slot = opening.slot};
   std::int64_t rows_left = waiting_.begin()->second.max_rows;
   const auto take = [&](Waiting::iterator waiting) {
     const Ticket& ticket = slot->tickets.emplace_back(Dequeue(waiting));
@@ -140,7 +191,7 @@ std::optional<Dispatch> LaneScheduler::Next() {
 }
 
 void LaneScheduler::Release(std::uint32_t slot, TimePoint now) {
-  progressed_ = now;
+  progressed_ = workers_.at(slot / limits_.slots).began = now;
   for (const Ticket& ticket : slots_.at(slot).tickets) Forget(ticket);
   slots_.at(slot).tickets.clear();
 }

@@ -42,7 +42,8 @@ struct LaneLimits {
   std::uint64_t messages = 0;  // Admitted and not yet released, like `bytes`.
   std::uint64_t bytes = 0;
   std::uint64_t slot_bytes = 0;
-  std::uint32_t slots = 0;
+  std::uint32_t slots = 0;  // Of each worker. Slots are numbered worker by worker.
+  std::uint32_t workers = 1;
 };
 
 struct Dispatch {
@@ -51,11 +52,28 @@ struct Dispatch {
   std::uint64_t bytes = 0;
 };
 
-// The oldest waiting message always goes next, and as soon as a slot is free: a batch is made only
-// of what is already waiting. So a message waits at most for the batches of those before it.
+// The oldest waiting message always goes next, to the worker with the least to do. A batch is made
+// only of what is already waiting, so a message waits at most for the batches of those before it.
+//
+// A message in a slot is beyond timeouts and cancellation. So it goes behind a running batch only
+// within kLead, and the time for its own copy, of when that batch is expected to end.
 class LaneScheduler {
  public:
-  explicit LaneScheduler(const LaneLimits& limits) : limits_(limits), slots_(limits.slots) {}
+  static constexpr Duration kLead = std::chrono::milliseconds(2);
+
+  explicit LaneScheduler(const LaneLimits& limits)
+      : limits_(limits),
+        slots_(std::size_t{limits.slots} * limits.workers),
+        workers_(limits.workers) {}
+
+  // Messages already admitted stay, even beyond the new bounds.
+  void Bound(std::uint64_t messages, std::uint64_t bytes) {
+    limits_.messages = messages;
+    limits_.bytes = bytes;
+  }
+  // Nothing more goes to a worker that is not open, or into a slot that is lent.
+  void SetOpen(std::uint32_t worker, bool open) { workers_.at(worker).open = open; }
+  void SetLent(std::uint32_t slot, bool lent) { slots_.at(slot).lent = lent; }
 
   // UNAVAILABLE means full for now, and RESOURCE_EXHAUSTED that the message will never fit.
   // DEADLINE_EXCEEDED means that those ahead of it are expected to take it past `expires`.
@@ -70,15 +88,19 @@ class LaneScheduler {
   // Removes and returns the waiting messages whose time is up.
   std::vector<MessageId> Expire(TimePoint now);
   [[nodiscard]] TimePoint next_expiry() const;
+  // Removes and returns one model's waiting messages.
+  std::vector<MessageId> CancelModel(std::size_t model);
 
   // The message that Next would take first; null if it would take none.
-  [[nodiscard]] const Ticket* Peek() const;
+  [[nodiscard]] const Ticket* Peek(TimePoint now = {}) const;
+  // When it would take one, if only time passes.
+  [[nodiscard]] TimePoint NextChance(TimePoint now) const;
   // Replaces that one with its slices, which never join a batch, and wait until its deadline. They
   // count as one message until the last of them is gone.
   void Slice(std::uint64_t count);
 
   // Takes a slot, if one is free and a message waits. Then call Release or Requeue, and then Free.
-  std::optional<Dispatch> Next();
+  std::optional<Dispatch> Next(TimePoint now = {});
   // The slot's messages are about to be answered, and no longer count against the limits.
   void Release(std::uint32_t slot, TimePoint now = {});
   // The slot's messages wait again, in their old places; if `alone`, never again in a batch, and
@@ -86,7 +108,7 @@ class LaneScheduler {
   void Requeue(std::uint32_t slot, bool alone);
   void Free(std::uint32_t slot) { slots_.at(slot).taken = false; }
 
-  [[nodiscard]] bool slots_free() const { return std::ranges::none_of(slots_, &SlotUse::taken); }
+  [[nodiscard]] bool taken(std::uint32_t slot) const { return slots_.at(slot).taken; }
   [[nodiscard]] std::uint64_t messages() const { return messages_; }
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
 
@@ -95,9 +117,24 @@ class LaneScheduler {
 
   struct SlotUse {
     bool taken = false;
+    bool lent = false;
     std::vector<Ticket> tickets;
   };
 
+  struct WorkerUse {
+    bool open = true;
+    TimePoint began;  // Its running batch, as near as is known.
+  };
+
+  // A free slot for the first message, and when it may take it.
+  struct Opening {
+    std::uint32_t slot = 0;
+    int batches_ahead = 0;
+    TimePoint from = TimePoint::max();
+  };
+
+  [[nodiscard]] Opening OpeningAt(std::uint32_t worker, TimePoint now) const;
+  [[nodiscard]] Opening BestOpening(TimePoint now) const;
   [[nodiscard]] Duration ExpectedWait(TimePoint now) const;
   void Enqueue(Ticket ticket);
   Ticket Dequeue(Waiting::iterator waiting);
@@ -107,6 +144,7 @@ class LaneScheduler {
   Waiting waiting_;
   std::set<std::pair<TimePoint, MessageId>> expiries_;
   std::vector<SlotUse> slots_;
+  std::vector<WorkerUse> workers_;
   std::map<MessageId, std::uint64_t> slices_left_;
   Duration cost_{};       // Of all that are admitted.
   Duration last_cost_{};  // Of the last to be.

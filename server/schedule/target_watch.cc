@@ -65,7 +65,8 @@ Duration TargetWatch::Target() const {
 }
 
 Duration TargetWatch::Allowance() const {
-  return std::max(Target() - IdleOrGuess(), kLeastAllowance);
+  const Duration idle = IdleOrGuess();
+  return std::max(Target() - idle, crowded_ ? Scaled(idle, kUsualAllowance) : kLeastAllowance);
 }
 
 Duration TargetWatch::Lateness(Duration latency, Duration delay) const {

@@ -29,6 +29,10 @@ class TargetWatch {
 
   void RecordRefusal() { actual_.Add(Duration::max()); }
 
+  // While other processes take turns on the device, the usual allowance is the least, since a
+  // tighter target would be missed under any setting.
+  void SetCrowded(bool crowded) { crowded_ = crowded; }
+
   // Nothing until enough messages have come.
   [[nodiscard]] std::optional<Duration> idle_p99() const { return idle_.p99; }
   [[nodiscard]] std::optional<Duration> recent_p99() const { return actual_.p99; }
@@ -58,6 +62,7 @@ class TargetWatch {
 
   std::optional<LatencyTarget> target_;
   Duration device_time_;
+  bool crowded_ = false;
   Window idle_;
   Window actual_;
   std::deque<std::pair<TimePoint, Duration>> delays_;  // Of recent batches, by when they finished.

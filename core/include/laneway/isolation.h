@@ -19,10 +19,18 @@ enum class Isolation : std::uint8_t {
   kGate,      // Priority, and pauses while a more urgent lane has work.
   kClampGate,
   kFenceGate,
+  kTimeslice,  // The server only: worker processes for each lane, which take turns on the device.
+  kMps,        // The server only: the same, as MPS clients with thread percentages.
 };
 
-inline constexpr std::array<std::string_view, 9> kIsolationNames = {
-    "none", "streams", "priority", "clamp", "fence", "auto", "gate", "clamp+gate", "fence+gate"};
+inline constexpr std::array<std::string_view, 11> kIsolationNames = {
+    "none", "streams", "priority", "clamp", "fence", "auto", "gate", "clamp+gate", "fence+gate",
+    "timeslice", "mps"};
+
+// Whether each lane has processes of its own.
+constexpr bool IsPooled(Isolation mode) {
+  return mode == Isolation::kTimeslice || mode == Isolation::kMps;
+}
 
 constexpr Isolation WithoutGates(Isolation mode) {
   if (mode == Isolation::kGate) return Isolation::kPriority;

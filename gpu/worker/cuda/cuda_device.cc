@@ -9,11 +9,31 @@
 namespace laneway {
 namespace {
 
+// cudaDevAttrMpsEnabled, which toolkits before 12.3 do not name.
+constexpr int kMpsEnabled = 133;
+
+// 0 if the driver does not know it.
+int AttributeOf(int device, int attribute) {
+  int value = 0;
+  const cudaError_t result =
+      cudaDeviceGetAttribute(&value, static_cast<cudaDeviceAttr>(attribute), device);
+  return CudaStatus(result, "").ok() ? value : 0;
+}
+
+bool IsExclusive(int device) {
+  return AttributeOf(device, cudaDevAttrComputeMode) == cudaComputeModeExclusiveProcess;
+}
+
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(const WorkerSetup& setup) {
-    LanesOptions options{.lanes = {}, .isolation = setup.isolation, .device = setup.device.index};
-    for (const LaneSetup& lane : setup.lanes) options.lanes.push_back({lane.name, lane.share});
+    const bool pooled = IsPooled(setup.isolation);
+    LanesOptions options{.lanes = {},
+                         .isolation = pooled ? Isolation::kStreams : setup.isolation,
+                         .device = setup.device.index};
+    for (const LaneSetup& lane : setup.lanes) {
+      options.lanes.push_back({lane.name, pooled ? std::nullopt : lane.share});
+    }
     if (setup.isolation == Isolation::kAuto) {
       const Lanes confined(options);
       report_.notes = confined.notes();
@@ -41,9 +61,13 @@ class CudaDevice final : public Device {
                .name = card.name,
                .sms = usual().device_sms(),
                .memory = card.totalGlobalMem,
-               .isolation = usual().isolation(),
+               .isolation = IsPooled(setup.isolation) ? setup.isolation : usual().isolation(),
+               .mps = AttributeOf(index, kMpsEnabled) != 0,
+               .exclusive = IsExclusive(index),
                .notes = std::move(report_.notes)};
+    prepared_.resize(places_.size());
     for (std::size_t i = 0; i < places_.size(); ++i) {
+      if (!setup.lanes[i].served) continue;
       LANEWAY_RETURN_IF_ERROR(WithContext(PrepareLane(channel, i), setup.lanes[i].origin));
     }
     return absl::OkStatus();
@@ -51,6 +75,12 @@ class CudaDevice final : public Device {
 
   [[nodiscard]] const DeviceReport& report() const override { return report_; }
   Placements placements(std::size_t lane) override { return prepared_.at(lane); }
+
+  [[nodiscard]] std::string pci_bus_id() const override {
+    std::array<char, 32> id{};
+    (void)cudaDeviceGetPCIBusId(id.data(), id.size(), report_.index);
+    return id.data();
+  }
 
   [[nodiscard]] std::uint64_t MemoryUsed() const override {
     std::size_t free = 0;
@@ -86,7 +116,7 @@ class CudaDevice final : public Device {
 
   absl::Status PrepareLane(const Channel& channel, std::size_t lane) {
     LANEWAY_ASSIGN_OR_RETURN(slots_.emplace_back(), CudaSlots::Make(report_.index, channel, lane));
-    auto& prepared = prepared_.emplace_back();
+    auto& prepared = prepared_[lane];
     for (Lane* place : places_[lane]) {
       LANEWAY_ASSIGN_OR_RETURN(prepared.emplace_back(), CudaLane::Make(*place, *slots_.back()));
     }
@@ -113,7 +143,10 @@ absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(const WorkerSetup& setup,
   } catch (const LanesError& error) {
     const std::string context = error.lane() ? setup.lanes[*error.lane()].origin + ".gpu_share"
                                              : Cat("device cuda:", setup.device.index);
-    return absl::FailedPreconditionError(Cat(context, ": ", error.what()));
+    const bool taken = !error.lane() && IsExclusive(setup.device.index);
+    return absl::FailedPreconditionError(
+        Cat(context, ": ", error.what(),
+            taken ? "; it is in EXCLUSIVE_PROCESS mode, and another process may have it" : ""));
   }
 }
 

@@ -7,8 +7,8 @@ namespace {
 
 std::size_t LaneOf(const MessageTraits& message, const std::string& tier = "") {
   const Config config{.lanes = std::vector<LaneConfig>(3),
-                      .models = {{.lane = 0}, {.lane = 2}},
-                      .rules = {{.model = 0, .min_bytes = 100, .max_bytes = 200, .lane = 1},
+                      .models = {{.spec = {.name = "cheap"}, .lane = 0}, {.lane = 2}},
+                      .rules = {{.model = "cheap", .min_bytes = 100, .max_bytes = 200, .lane = 1},
                                 {.headers = {{"x-tier", "batch"}}, .lane = 2}}};
   return Classify(config, message,
                   [&](const std::string& name, const std::string& value) {

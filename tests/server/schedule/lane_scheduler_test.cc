@@ -81,7 +81,7 @@ TEST(LaneScheduler, RetriesAFailedBatchOneByOneAheadOfLaterMessages) {
   const std::uint32_t slot = scheduler.Next()->slot;
   ASSERT_THAT(scheduler.Admit(Rows(3, 1)), IsOk());
   scheduler.Requeue(slot, true);
-  EXPECT_FALSE(scheduler.slots_free());
+  EXPECT_TRUE(scheduler.taken(0));
   scheduler.Free(slot);
   EXPECT_EQ(scheduler.next_expiry(), At(9));
   for (const MessageId id : {1, 2, 3}) EXPECT_THAT(RunNext(scheduler), ElementsAre(id));

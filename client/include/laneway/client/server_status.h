@@ -15,6 +15,7 @@ struct DeviceStatus {
   int sms = 0;  // Cores, on the cpu device.
   std::uint64_t memory_bytes = 0;
   std::uint64_t memory_used_bytes = 0;
+  int neighbours = 0;  // Other processes that take turns with the server on the GPU.
 };
 
 // From receipt to reply, over the messages answered OK since the server started.
@@ -61,6 +62,9 @@ struct ModelStatus {
   std::int64_t slice_rows = 0;    // As configured; 0 when there is none.
   int gates = 0;                  // Put into its graphs, over all of them.
   double cost_us = 0;             // Uncontended device time at its latest size; 0 until known.
+  std::int64_t version = 1;
+  std::string state;   // "loading", "ready", "unloaded" or "out of service".
+  std::string reason;  // Why it is unloaded or out of service.
 };
 
 // What `auto` last chose for one model's messages in one lane.
@@ -78,6 +82,9 @@ struct WorkerStatus {
   int pid = 0;
   std::string state;  // "starting", "ready" or "lost".
   std::uint64_t restarts = 0;
+  std::string lane;         // Empty if it serves them all.
+  int sms = 0;              // That the driver granted the process.
+  bool mps_client = false;  // As the driver says.
 };
 
 struct ServerStatus {

@@ -1,0 +1,31 @@
+#include "server/schedule/blame.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace laneway {
+
+Blame::Verdict Blame::Record(std::span<const Suspect> suspects, TimePoint now) {
+  Verdict verdict;
+  if (suspects.empty()) return verdict;
+  for (const auto& [model, since] : std::exchange(out_on_a_guess_, {})) {
+    if (now - since <= kRemembered) verdict.cleared.push_back(model);
+  }
+  const std::size_t model = std::ranges::min(suspects, {}, &Suspect::batches).model;
+  std::deque<Strike>& strikes = strikes_[model];
+  std::erase_if(strikes, [&](const Strike& strike) { return now - strike.at > kRemembered; });
+  strikes.push_back(
+      {now, std::ranges::count(suspects, model, &Suspect::model) == std::ssize(suspects)});
+  if (strikes.size() < kStrikes) return verdict;
+  if (std::ranges::none_of(strikes, &Strike::sure)) out_on_a_guess_[model] = now;
+  strikes_.erase(model);
+  verdict.out = model;
+  return verdict;
+}
+
+void Blame::Forget(std::size_t model) {
+  strikes_.erase(model);
+  out_on_a_guess_.erase(model);
+}
+
+}  // namespace laneway
