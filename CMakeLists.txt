@@ -24,7 +24,9 @@ add_subdirectory(server)
 add_subdirectory(client)
 
 add_executable(laneway main.cc)
-target_link_libraries(laneway PRIVATE laneway_server laneway_commands CLI11::CLI11 absl::synchronization)
+target_link_libraries(laneway
+  PRIVATE laneway_server laneway_commands laneway_tools CLI11::CLI11 absl::synchronization)
+add_dependencies(laneway laneway-mps-keeper laneway-probe)
 install(TARGETS laneway)
 include(Package)
 

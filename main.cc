@@ -7,6 +7,7 @@
 #include "client/commands/commands.h"
 #include "core/command.h"
 #include "server/commands.h"
+#include "server/tools/commands.h"
 
 namespace {
 
@@ -20,6 +21,7 @@ int Run(int argc, char** argv) {
   laneway::Command command;
   laneway::AddServerCommands(app, command);
   laneway::AddClientCommands(app, command);
+  laneway::AddToolCommands(app, command, laneway::TakeProgram(argc, argv));
   for (CLI::App* each : app.get_subcommands({})) {
     each->set_version_flag("--version", "laneway " LANEWAY_VERSION);
   }
@@ -36,8 +38,8 @@ int Run(int argc, char** argv) {
   absl::Status status = command();
   if (!std::cout.flush()) status.Update(absl::DataLossError("cannot write to standard output"));
   if (status.ok()) return 0;
-  std::cerr << "laneway: " << status.message() << '\n';
-  return kFailed;
+  if (!status.message().empty()) std::cerr << "laneway: " << status.message() << '\n';
+  return laneway::ExitStatusOf(status).value_or(kFailed);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <absl/status/status.h>
 
 #include <functional>
+#include <optional>
 
 namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's own namespace.
 class App;
@@ -11,7 +12,11 @@ class App;
 
 namespace laneway {
 
-// main prints an error's text, and exits 1.
+// main prints an error's text, if it has any, and exits 1 unless the error names another status.
 using Command = std::function<absl::Status()>;
+
+// OK stays OK.
+absl::Status WithExitStatus(absl::Status error, int exit_status);
+std::optional<int> ExitStatusOf(const absl::Status& error);
 
 }  // namespace laneway

@@ -10,6 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from protocol import BUILD
+
 
 class Mps:
     def __init__(self, folder):
@@ -38,6 +40,14 @@ class Mps:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         self.scratch.cleanup()
+
+    def add_card(self):
+        """Puts mps_driver.c in place of NVIDIA's libraries."""
+        for name in ["libcuda.so.1", "libnvidia-ml.so.1"]:
+            (self.folder / name).symlink_to(BUILD / "tests/bin/libmps_driver.so")
+        paths = [str(self.folder), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+        self.env["LD_LIBRARY_PATH"] = ":".join(paths)
+        self.env.pop("CUDA_VISIBLE_DEVICES", None)
 
     def events(self, *commands):
         """In order, with a monotonic `time`. `started` has `daemon`, `server` and `environment`;

@@ -1,4 +1,5 @@
 add_subdirectory(config)
+add_subdirectory(tools)
 
 laneway_test(server_test
   SOURCES metrics/histogram_test.cc pool/sliced_message_test.cc rpc/pollers_test.cc

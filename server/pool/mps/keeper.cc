@@ -62,14 +62,14 @@ int Keep(const char* home) {
     EndDescendants(Duration::zero());
     Report(std::string(started.message()));
     if (watch.Deserted()) watch.TakeDown([] {});
-    return 1;
+    _exit(1);
   }
   Report(kKeeperReady);
   (void)std::signal(SIGCHLD, SIG_IGN);  // A daemon that dies must not linger as a zombie.
   watch.AwaitDesertion();
   (void)std::signal(SIGCHLD, SIG_DFL);
   watch.TakeDown([] { EndDescendants(std::chrono::seconds(2)); });
-  return 0;
+  _exit(0);  // With the locks held, so that whoever waits for them finds us gone.
 }
 
 }  // namespace

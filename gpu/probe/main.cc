@@ -1,0 +1,50 @@
+// laneway-probe DEVICE answers the questions of core/probe.h.
+#include <absl/strings/numbers.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "gpu/probe/card.h"
+#include "gpu/probe/experiments.h"
+
+namespace laneway::probe {
+namespace {
+
+nlohmann::json Answer(const Question& question, int device, const Experiments& experiments) {
+  switch (question.topic) {
+    case Topic::kCard:
+    case Topic::kContext:
+      return ReadCard(device, question.topic == Topic::kContext);
+    case Topic::kProcesses:
+      return ListProcesses(device);
+    default:
+      return experiments(question);
+  }
+}
+
+void Converse(int device) {
+  const Experiments experiments = OpenExperiments(device);
+  for (std::string line; std::getline(std::cin, line);) {
+    nlohmann::json reply;
+    try {
+      reply["answer"] = Answer(nlohmann::json::parse(line).get<Question>(), device, experiments);
+    } catch (const std::exception& error) {
+      reply = {{"error", error.what()}};
+    }
+    // A process's name need not be UTF-8.
+    std::cout << reply.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) << '\n'
+              << std::flush;
+  }
+}
+
+}  // namespace
+}  // namespace laneway::probe
+
+int main(int argc, char** argv) {
+  int device = 0;
+  if (argc != 2 || !absl::SimpleAtoi(argv[1], &device)) return 2;
+  // An MPS client must not die with work in flight, even when nobody is listening.
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  laneway::probe::Converse(device);
+  return 0;
+}

@@ -1,0 +1,161 @@
+#include "server/tools/run/copies.h"
+
+#include <absl/strings/numbers.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <fstream>
+#include <iostream>
+
+#include "core/command.h"
+#include "core/status.h"
+#include "core/text.h"
+
+namespace laneway {
+namespace {
+
+constexpr int kCannotExecute = 126;
+constexpr int kNoSuchProgram = 127;
+constexpr int kBySignal = 128;
+// `timeout` and others send one signal twice: to the process, and to its group.
+constexpr std::chrono::seconds kSameSignal(1);
+
+// Whether the process neither catches, ignores nor blocks the signal.
+bool DiesOf(pid_t pid, int signal) {
+  std::ifstream status(Cat("/proc/", pid, "/status"));
+  for (std::string word; status >> word;) {
+    std::uint64_t mask = 0;
+    if ((word == "SigCgt:" || word == "SigIgn:" || word == "SigBlk:") && status >> word &&
+        absl::SimpleHexAtoi(word, &mask) && ((mask >> (signal - 1)) & 1U) != 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
+class Copies {
+ public:
+  explicit Copies(const MpsDaemon* daemon) : daemon_(daemon) {}
+
+  absl::Status Start(ChildProcess::Options options, int count) {
+    const Fd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+    options.detached = false;
+    for (int i = 0; i < count; ++i) {
+      options.environment["LANEWAY_COPY"] = Cat(i);
+      if (i == 1) options.fds.emplace_back(nothing.get(), STDIN_FILENO);
+      absl::StatusOr<ChildProcess> process = ChildProcess::Start(options);
+      if (!process.ok()) {
+        Kill();
+        return WithExitStatus(process.status(),
+                              absl::IsNotFound(process.status()) ? kNoSuchProgram : kCannotExecute);
+      }
+      copies_.push_back({*std::move(process)});
+    }
+    return absl::OkStatus();
+  }
+
+  [[nodiscard]] bool Running() const {
+    return std::ranges::any_of(copies_, [](const Copy& copy) { return copy.running(); });
+  }
+
+  [[nodiscard]] int Status() const {
+    for (const Copy& copy : copies_) {
+      const int status = copy.ended_for != 0 ? kBySignal + copy.ended_for : *copy.process.ExitStatus();
+      if (status != 0) return status;
+    }
+    return 0;
+  }
+
+  // A copy that handles the signal is trusted to finish its work.
+  void Pass(int signal) {
+    std::vector<pid_t> dying;
+    for (Copy& copy : copies_) {
+      if (!copy.running() || !DiesOf(copy.process.pid(), signal)) continue;
+      dying.push_back(copy.process.pid());
+      copy.ended_for = signal;
+    }
+    EndWork(dying);
+    for (const Copy& copy : copies_) copy.process.Signal(signal);
+  }
+
+  // The copies, and whatever they have started.
+  void Kill() {
+    std::vector<pid_t> family;
+    for (Copy& copy : copies_) {
+      if (!copy.running()) continue;
+      family.push_back(copy.process.pid());
+      std::ranges::copy(Descendants(copy.process.pid()), std::back_inserter(family));
+      copy.ended_for = SIGKILL;
+    }
+    EndWork(family);
+    for (const pid_t pid : family) kill(pid, SIGKILL);
+  }
+
+ private:
+  struct Copy {
+    [[nodiscard]] bool running() const { return !process.ExitStatus(); }
+
+    ChildProcess process;
+    // The signal that it was ended for. It may exit first, when its CUDA calls begin to fail.
+    int ended_for = 0;
+  };
+
+  void EndWork(const std::vector<pid_t>& pids) const {
+    if (daemon_ == nullptr || pids.empty()) return;
+    if (const absl::Status ended = daemon_->EndClients(pids); !ended.ok()) {
+      std::cerr << "laneway: the program may die with work on the GPU, which can hang other MPS "
+                   "clients: " << ended.message() << '\n';
+    }
+  }
+
+  const MpsDaemon* daemon_;
+  std::vector<Copy> copies_;
+};
+
+}  // namespace
+
+absl::StatusOr<CopiesOutcome> RunCopies(const ChildProcess::Options& options, int count,
+                                        const MpsDaemon* daemon) {
+  sigset_t heard;
+  sigemptyset(&heard);
+  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE}) {
+    sigaddset(&heard, signal);
+  }
+  sigset_t before;
+  pthread_sigmask(SIG_BLOCK, &heard, &before);
+
+  const TimePoint start = Clock::now();
+  Copies copies(daemon);
+  LANEWAY_RETURN_IF_ERROR(copies.Start(options, count));
+  CopiesOutcome outcome;
+  std::optional<TimePoint> first_stop;
+  while (copies.Running()) {
+    siginfo_t from{};
+    const int signal = sigwaitinfo(&heard, &from);
+    if (signal < 0 || signal == SIGCHLD || signal == SIGPIPE) continue;
+    const bool stop = signal == SIGINT || signal == SIGTERM;
+    outcome.interrupted = outcome.interrupted || stop;
+    // The terminal's keys have reached the copies too, and mean what the program takes them to.
+    if (from.si_code == SI_KERNEL && signal != SIGHUP) continue;
+    if (stop && first_stop && Clock::now() - *first_stop >= kSameSignal) {
+      copies.Kill();
+      continue;
+    }
+    copies.Pass(signal);
+    if (stop && !first_stop) first_stop = Clock::now();
+  }
+  outcome.took = Clock::now() - start;
+  outcome.status = copies.Status();
+  // A Ctrl-C that ended the copies at once may not have been read yet.
+  sigset_t pending;
+  sigpending(&pending);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
+    outcome.interrupted = outcome.interrupted || sigismember(&pending, signal) == 1;
+  }
+  if (!outcome.interrupted) pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return outcome;
+}
+
+}  // namespace laneway
