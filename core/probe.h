@@ -16,13 +16,13 @@ enum class Topic : std::uint8_t {
   kContext,    // Card, as seen from a new context.
   kProcesses,  // A list of Process.
   // These need a build with CUDA.
-  kBuild,      // Nothing, or why this build cannot use the driver.
-  kFenceSms,   // The SMs of the smallest fence.
-  kSpread,     // Spread, of a lane under `mode`, with a share of `sms` unless that is 0.
-  kTrial,      // Trial, of `mode`.
-  kStreams,    // The slowdown of a narrow kernel beside another in a second stream.
-  kNarrow,     // The seconds that a kernel of one block takes.
-  kCheap,      // Latency of a cheap request.
+  kBuild,       // Nothing, or why this build cannot use the driver.
+  kFenceSms,    // The SMs of the smallest fence.
+  kSpread,      // Spread, of a lane under `mode`, with a share of `sms` unless that is 0.
+  kTrial,       // Trial, of `mode`.
+  kStreams,     // The slowdown of a narrow kernel beside another in a second stream.
+  kNarrow,      // The seconds that a kernel of one block takes.
+  kCheap,       // Latency of a cheap request.
   kLoadNarrow,  // Nothing. Narrow kernels then run until the next question.
   kLoadHeavy,   // The same, with kernels that fill the GPU.
 };

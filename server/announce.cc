@@ -43,7 +43,8 @@ void Announce(const ServerState& state, const Address& grpc, const Address& metr
   for (std::size_t i = 0; i < report.lanes.size(); ++i) {
     const std::size_t workers = WorkersOf(state.config, i);
     std::cout << "  lane " << state.config.lanes[i].name << " (" << report.lanes[i].sms << " of "
-              << report.device.sms << (gpu ? " SMs" : " cores") << (workers > 1 ? Cat(", ", workers, " workers") : "") << "):";
+              << report.device.sms << (gpu ? " SMs" : " cores")
+              << (workers > 1 ? Cat(", ", workers, " workers") : "") << "):";
     for (const ModelConfig& model : catalog->config.models) {
       if (model.lane == i)
         std::cout << ' ' << model.spec.name << (model.placed_by_cost ? " (until measured)" : "");

@@ -13,7 +13,7 @@ namespace laneway {
 namespace {
 
 std::string StampOf(const std::filesystem::path& path) {
-  struct stat found {};
+  struct stat found{};
   if (!path.is_absolute() || stat(path.c_str(), &found) != 0) return "";
   return Cat(found.st_ino, ' ', found.st_size, ' ', found.st_mtim.tv_sec, ' ',
              found.st_mtim.tv_nsec);

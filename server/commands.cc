@@ -72,7 +72,8 @@ void AddServe(CLI::App& app, Command& chosen) {
       ->type_name("HOST:PORT");
   serve
       .add_option("--isolation", flags->isolation,
-                  "auto, none, streams, priority, clamp, fence, gate, clamp+gate, fence+gate, mps or timeslice")
+                  "auto, none, streams, priority, clamp, fence, gate, clamp+gate, fence+gate, mps "
+                  "or timeslice")
       ->type_name("MODE");
   serve.add_option("--p99-target", flags->targets, "A lane's p99_target, such as fast=1ms")
       ->type_name("LANE=TARGET");

@@ -8,7 +8,8 @@
 
 namespace laneway {
 
-// Takes over SIGINT, SIGTERM and SIGHUP. Make it before any thread starts, since threads inherit the mask.
+// Takes over SIGINT, SIGTERM and SIGHUP. Make it before any thread starts, since threads inherit
+// the mask.
 class Signals {
  public:
   // With `or_stdin`, the end of standard input is a request too, so that a server which another

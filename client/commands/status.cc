@@ -70,7 +70,8 @@ Table ModelTable(const ServerStatus& status) {
   for (const ModelStatus& model : status.models) {
     const std::string eager =
         model.eager_reason.empty() ? "" : Cat(" (runs eagerly: ", model.eager_reason, ")");
-    table.push_back({model.version > 1 ? Cat(model.name, " v", model.version) : model.name, model.handler, model.lane, Cat(model.max_batch),
+    table.push_back({model.version > 1 ? Cat(model.name, " v", model.version) : model.name,
+                     model.handler, model.lane, Cat(model.max_batch),
                      model.slice_rows > 0 ? Cat(model.slice_rows) : "-", Cat(model.graphs),
                      Cat(model.gates), model.cost_us > 0 ? RoundedMicros(model.cost_us) : "-",
                      Cat(model.latency.count), LatencyCell(model.latency, model.latency.p50_us),
@@ -92,7 +93,9 @@ Table SettingTable(const ServerStatus& status) {
 Table WorkerTable(const ServerStatus& status) {
   Table table = {{"WORKER", "STATE", "RESTARTS", "LANE", SmsHeading(status)}};
   for (const WorkerStatus& worker : status.workers) {
-    table.push_back({Cat(worker.pid), worker.state, Cat(worker.restarts), worker.lane.empty() ? "all" : worker.lane, Cat(worker.sms, worker.mps_client ? ", as an MPS client" : "")});
+    table.push_back({Cat(worker.pid), worker.state, Cat(worker.restarts),
+                     worker.lane.empty() ? "all" : worker.lane,
+                     Cat(worker.sms, worker.mps_client ? ", as an MPS client" : "")});
   }
   return table;
 }

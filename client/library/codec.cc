@@ -115,7 +115,10 @@ ModelStatus DecodeModel(const control::Model& model) {
           .rows_independent = model.rows_independent(),
           .slice_rows = model.slice_rows(),
           .gates = model.gates(),
-          .cost_us = model.cost_us(), .version = model.version(), .state = model.state(), .reason = model.reason()};
+          .cost_us = model.cost_us(),
+          .version = model.version(),
+          .state = model.state(),
+          .reason = model.reason()};
 }
 
 SettingStatus DecodeSetting(const control::Setting& setting) {
@@ -267,7 +270,8 @@ absl::StatusOr<ServerStatus> DecodeServerStatus(std::string_view body) {
                                  .index = device.index(),
                                  .sms = device.sms(),
                                  .memory_bytes = device.memory_bytes(),
-                                 .memory_used_bytes = device.memory_used_bytes(), .neighbours = device.neighbours()},
+                                 .memory_used_bytes = device.memory_used_bytes(),
+                                 .neighbours = device.neighbours()},
                       .isolation = message.isolation(),
                       .isolation_requested = message.isolation_requested(),
                       .polling = message.polling(),
@@ -275,7 +279,8 @@ absl::StatusOr<ServerStatus> DecodeServerStatus(std::string_view body) {
   for (const auto& lane : message.lanes()) status.lanes.push_back(DecodeLane(lane));
   for (const auto& model : message.models()) status.models.push_back(DecodeModel(model));
   for (const auto& worker : message.workers()) {
-    status.workers.push_back({worker.pid(), worker.state(), worker.restarts(), worker.lane(), worker.sms(), worker.mps_client()});
+    status.workers.push_back({worker.pid(), worker.state(), worker.restarts(), worker.lane(),
+                              worker.sms(), worker.mps_client()});
   }
   for (const auto& setting : message.settings()) status.settings.push_back(DecodeSetting(setting));
   return status;

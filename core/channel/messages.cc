@@ -34,9 +34,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSpec, name, handler, file, options, inpu
                                    max_batch, slice_rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneSetup, name, share, origin, served)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSetup, spec, origin, reach, index)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSetup, device, isolation, polling, watch_neighbours, floor, slot_bytes,
-                                   lanes, models)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceReport, kind, index, name, sms, memory, isolation, mps, exclusive, notes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSetup, device, isolation, polling, watch_neighbours, floor,
+                                   slot_bytes, lanes, models)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceReport, kind, index, name, sms, memory, isolation, mps,
+                                   exclusive, notes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneReport, sms, grid_limit, stream_priority, other_sms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WarmUp, lane, bytes, nanoseconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelReport, inputs, outputs, rows_independent, description,

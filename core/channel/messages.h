@@ -39,7 +39,7 @@ struct ModelSetup {
   }
 
   ModelSpec spec;
-  std::string origin;                  // Begins an error about this model.
+  std::string origin;        // Begins an error about this model.
   std::vector<Reach> reach;  // By lane; empty if all are routed to.
   std::size_t index = 0;     // Its number in batches and chores.
 };

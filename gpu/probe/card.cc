@@ -28,7 +28,8 @@ int TryDriver(const char* name, Arguments... arguments) {
     throw std::runtime_error("no NVIDIA driver is installed (libcuda.so.1 does not load)");
   }
   const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name));
-  if (function == nullptr) throw std::runtime_error(Cat("the NVIDIA driver is too old: it has no ", name));
+  if (function == nullptr)
+    throw std::runtime_error(Cat("the NVIDIA driver is too old: it has no ", name));
   return function(arguments...);
 }
 
@@ -97,7 +98,8 @@ Card ReadCard(int index, bool make_context) {
   int client = 0;
   if (TryDriver("cuDeviceGetAttribute", &client, Attribute::kMpsEnabled, device) != 0 &&
       make_context && std::getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") != nullptr) {
-    throw std::runtime_error(Cat("a driver for CUDA ", card.cuda, " cannot say whether MPS is on; "
+    throw std::runtime_error(Cat("a driver for CUDA ", card.cuda,
+                                 " cannot say whether MPS is on; "
                                  "that takes driver 545 (CUDA 12.3) or later"));
   }
   card.mps_client = client != 0;
@@ -105,11 +107,12 @@ Card ReadCard(int index, bool make_context) {
 }
 
 std::vector<Process> ListProcesses(int index) {
-  const Neighbours gpu = Unwrap(Neighbours::Open(DeviceText("cuDeviceGetPCIBusId", OpenDevice(index))));
+  const Neighbours gpu =
+      Unwrap(Neighbours::Open(DeviceText("cuDeviceGetPCIBusId", OpenDevice(index))));
   std::vector<Process> processes;
   for (const GpuProcess& each : Unwrap(gpu.List())) {
-    processes.push_back({each.pid, each.name, each.memory.value_or(0),
-                         each.role == GpuProcess::Role::kMpsClient});
+    processes.push_back(
+        {each.pid, each.name, each.memory.value_or(0), each.role == GpuProcess::Role::kMpsClient});
   }
   return processes;
 }

@@ -7,7 +7,8 @@ namespace laneway::probe {
 
 Experiments OpenExperiments(int /*device*/) {
   return [](const Question&) -> nlohmann::json {
-    throw std::runtime_error("this build has no CUDA, since no nvcc was found or it was turned off");
+    throw std::runtime_error(
+        "this build has no CUDA, since no nvcc was found or it was turned off");
   };
 }
 

@@ -1,8 +1,8 @@
 // The cpu device. Cores stand for SMs, and each isolation mode has its nearest likeness:
 // none takes turns, streams is plain threads, priority puts later lanes on idle-priority threads,
 // clamp also gives them fewer threads, and fence also binds those to their cores. A gate
-// pauses them between the tasks of a parallel loop. A worker under timeslice is as under streams, and
-// one under mps as under clamp.
+// pauses them between the tasks of a parallel loop. A worker under timeslice is as under streams,
+// and one under mps as under clamp.
 #include <sched.h>
 #include <unistd.h>
 

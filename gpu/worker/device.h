@@ -75,7 +75,8 @@ class Device {
   [[nodiscard]] virtual std::uint64_t MemoryUsed() const = 0;
 };
 
-// These reserve the buffers of each lane that is served, most urgent first. `channel` must outlive the device.
+// These reserve the buffers of each lane that is served, most urgent first. `channel` must outlive
+// the device.
 absl::StatusOr<std::unique_ptr<Device>> OpenCpuDevice(const WorkerSetup& setup,
                                                       const Channel& channel);
 absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(const WorkerSetup& setup,

@@ -41,7 +41,9 @@ absl::Status LaneThread::Run(const std::function<absl::Status(Executor&)>& task)
 }
 
 // The caller's own copy goes as soon as it has the result.
-void LaneThread::RunTask(Executor& executor) { Task(std::move(*task_.exchange(nullptr)))(executor); }
+void LaneThread::RunTask(Executor& executor) {
+  Task(std::move(*task_.exchange(nullptr)))(executor);
+}
 
 // One pause in a loop that has had nothing to do since `active`. The device rings no bell, so with
 // work in flight a lane that does not spin naps for a small part of the time waited so far. Its own

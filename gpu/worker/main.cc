@@ -92,7 +92,8 @@ std::optional<Neighbours> WatchNeighbours(const Worker& worker, WorkerReport& re
 void DoChores(Worker& worker, const Channel& channel, const std::optional<Neighbours>& neighbours) {
   for (std::uint64_t looks = 1;; ++looks) {
     if (!WaitReadable(kControlFd, Clock::now() + kLookPeriod)) {
-      if (neighbours) channel.header().others = CountOthers(*neighbours, worker.report().device.mps);
+      if (neighbours)
+        channel.header().others = CountOthers(*neighbours, worker.report().device.mps);
       if (looks % kLooksPerMemoryReading == 0) worker.PublishMemoryUse();
       continue;
     }
@@ -119,12 +120,12 @@ int RunWorker() {
   ExitWhenOrphaned(ends_in_order);
   const auto channel = Channel::Attach(Fd(kChannelFd), setup->lanes.size(), setup->slot_bytes);
   if (!channel.ok()) return RefuseToStart(channel.status());
-  const auto worker =
-      Worker::Start({.setup = *setup,
-                     .builtin_dir = ExecutablePath().parent_path(),
-                     .on_fault = [&](const absl::Status& fault) { ExitAfterFault(*channel, fault); },
-                     .abandoned = [] { return IsOrphaned(0); }},
-                    *channel);
+  const auto worker = Worker::Start(
+      {.setup = *setup,
+       .builtin_dir = ExecutablePath().parent_path(),
+       .on_fault = [&](const absl::Status& fault) { ExitAfterFault(*channel, fault); },
+       .abandoned = [] { return IsOrphaned(0); }},
+      *channel);
   if (!worker.ok()) return RefuseToStart(worker.status());
   ends_in_order = true;
   WorkerReport report = (*worker)->report();

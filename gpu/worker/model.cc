@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
-#include <map>
 #include <exception>
+#include <map>
 
 #include "core/status.h"
 #include "core/text.h"
@@ -46,8 +46,9 @@ absl::StatusOr<LanewayHandler> OpenHandler(const std::filesystem::path& path) {
   const auto changed = std::filesystem::last_write_time(path, missing);
   if (const auto known = opened.find(path); known != opened.end() && known->second != changed) {
     return absl::FailedPreconditionError(
-        Cat(name, " has changed since this worker loaded it: give the new library another name, "
-                  "or restart the server"));
+        Cat(name,
+            " has changed since this worker loaded it: give the new library another name, "
+            "or restart the server"));
   }
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the error for each thread.

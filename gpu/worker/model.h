@@ -15,8 +15,8 @@ namespace laneway {
 
 class Model {
  public:
-  // One thread only may load. A built-in handler is looked for in `builtin_dir`. Libraries are never unloaded, since one may
-  // have left threads or exit handlers behind.
+  // One thread only may load. A built-in handler is looked for in `builtin_dir`. Libraries are
+  // never unloaded, since one may have left threads or exit handlers behind.
   static absl::StatusOr<std::unique_ptr<Model>> Load(const ModelSpec& spec,
                                                      const DeviceReport& device,
                                                      const std::filesystem::path& builtin_dir);

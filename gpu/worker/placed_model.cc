@@ -28,7 +28,8 @@ Steps PlacedModel::StepsFor(std::uint32_t slot, std::span<const std::int64_t> ba
   // bucket from the other end that holds a batch is then the smallest in both ways.
   for (auto rows = batches.rbegin(); slot == 0 && rows != batches.rend(); ++rows) {
     for (auto length = model_.lengths().rbegin(); length != model_.lengths().rend(); ++length) {
-      steps.emplace_back([this, rows = *rows, length = *length] { return WarmBucket(rows, length); });
+      steps.emplace_back(
+          [this, rows = *rows, length = *length] { return WarmBucket(rows, length); });
       steps.emplace_back([this] { return CaptureBucket(buckets_.size() - 1, 0); });
     }
   }

@@ -32,7 +32,8 @@ std::vector<LaneConfig> ReadLanes(const Field& list, std::vector<std::string>& w
   std::vector<LaneConfig> lanes;
   const auto items = list.Items(kMaxLanes);
   for (const Field& item : items) {
-    item.AllowKeys({"name", "gpu_share", "p99_target", "max_cost", "min_progress", "queue", "allow_priority", "workers", "memory"});
+    item.AllowKeys({"name", "gpu_share", "p99_target", "max_cost", "min_progress", "queue",
+                    "allow_priority", "workers", "memory"});
     const Field name = item.Require("name");
     name.CheckUnused(NamesOf(lanes));
     LaneConfig lane{

@@ -32,8 +32,8 @@ void ReadAddresses(const Field& root, Config& config) {
 }
 
 Config ReadRoot(const Field& root) {
-  root.AllowKeys({"listen", "metrics", "device", "isolation", "polling", "max_message", "drain", "mps", "lanes",
-                  "models", "rules"});
+  root.AllowKeys({"listen", "metrics", "device", "isolation", "polling", "max_message", "drain",
+                  "mps", "lanes", "models", "rules"});
   Config config = DefaultConfig();
   ReadAddresses(root, config);
   if (const auto device = root.Find("device")) config.device = device->Parse(ParseDeviceChoice);

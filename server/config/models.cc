@@ -131,8 +131,8 @@ std::vector<std::string_view> NamesAtVersion(const std::vector<ModelConfig>& mod
 std::vector<ModelConfig> ReadModels(const Field& list, const std::vector<LaneConfig>& lanes) {
   std::vector<ModelConfig> models;
   for (const Field& item : list.Items(kMaxModels)) {
-    item.AllowKeys({"name", "version", "handler", "file", "execution_limit", "lane", "max_batch", "slice_rows", "options",
-                    "inputs", "outputs"});
+    item.AllowKeys({"name", "version", "handler", "file", "execution_limit", "lane", "max_batch",
+                    "slice_rows", "options", "inputs", "outputs"});
     const Field name = item.Require("name");
     ModelConfig model = StartModel(item, name.Name(), lanes.size());
     if (const auto version = item.Find("version")) model.version = version->Integer(1, kMaxVersion);

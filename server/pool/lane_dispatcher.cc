@@ -134,7 +134,8 @@ void LaneDispatcher::PlanNext(const Ticket& next, TimePoint now) {
   const std::int64_t most_rows = message.plan.slice_rows;
   if (most_rows == 0) return;
   const std::int64_t count = std::min<std::int64_t>(DivideUp(next.rows, most_rows), kMostSlices);
-  (*message.catalog->entries[next.model].metrics)[lane_].slices += static_cast<std::uint64_t>(count);
+  (*message.catalog->entries[next.model].metrics)[lane_].slices +=
+      static_cast<std::uint64_t>(count);
   for (Message* slice : SlicedMessage::Cut(message, count, state_.config.max_message,
                                            [this, id = next.id] { Cancel(id); })) {
     admitted_[slice->id] = slice;
@@ -178,7 +179,8 @@ void LaneDispatcher::Fill(std::uint32_t slot) {
     Requeue(std::move(lock), slot, false);
     return;
   }
-  const auto own = std::span(slots_).subspan(std::size_t{port.index} * kSlotsPerLane, kSlotsPerLane);
+  const auto own =
+      std::span(slots_).subspan(std::size_t{port.index} * kSlotsPerLane, kSlotsPerLane);
   if (std::ranges::none_of(own, &SlotBatch::serial)) port.progressed = Clock::now();
   batch.serial = memory.order.serial = ++last_serial_;
   port.mailbox.submitted.Push(slot % kSlotsPerLane);
@@ -230,8 +232,7 @@ void LaneDispatcher::Collect(Port& port, TimePoint now) {
 absl::StatusOr<Tensors> LaneDispatcher::ReadResult(std::uint32_t slot) const {
   const Members& members = slots_.at(slot).members;
   const ModelReport& model = ReportOf(*members.front());
-  LANEWAY_ASSIGN_OR_RETURN(Tensors outputs,
-                           ReadOutputs(MemoryOf(slot), model.outputs));
+  LANEWAY_ASSIGN_OR_RETURN(Tensors outputs, ReadOutputs(MemoryOf(slot), model.outputs));
   if (!model.rows_independent) return outputs;
   std::int64_t rows = 0;
   for (const Message* message : members) rows += RowsOf(*message);

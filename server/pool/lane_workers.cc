@@ -77,7 +77,8 @@ std::optional<Trouble> LaneDispatcher::Inspect(const WorkerSeat& seat, TimePoint
   const SlotBatch* running = nullptr;
   for (std::uint32_t own = 0; own < kSlotsPerLane; ++own) {
     const SlotBatch& batch = slots_[(port->index * kSlotsPerLane) + own];
-    if (batch.serial != 0 && (running == nullptr || batch.serial < running->serial)) running = &batch;
+    if (batch.serial != 0 && (running == nullptr || batch.serial < running->serial))
+      running = &batch;
   }
   if (running == nullptr) return std::nullopt;
   const Message& first = *running->members.front();

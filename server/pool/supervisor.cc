@@ -88,8 +88,8 @@ void Supervisor::Mourn(const Loss& loss) {
   // A worker that served, and went through no fault of a model's, gives no cause to wait longer.
   Restart& own = restarts_[loss.seats.front()];
   const bool served = own.ready_since != TimePoint::max();
-  const bool afresh = verdict.out || (served && (loss.from_outside ||
-                                                 now - own.ready_since > kLongestBackOff));
+  const bool afresh =
+      verdict.out || (served && (loss.from_outside || now - own.ready_since > kLongestBackOff));
   const Duration back_off =
       afresh ? kFirstBackOff : std::clamp(2 * own.back_off, kFirstBackOff, kLongestBackOff);
   for (const std::size_t seat : loss.seats) restarts_[seat] = {now + back_off, back_off};
@@ -101,7 +101,8 @@ void Supervisor::Mourn(const Loss& loss) {
     state_.orders.Post({ModelOrder::Kind::kRestore, name});
   }
   if (verdict.out) {
-    TakeOut(*verdict.out, Cat("it cost ", Blame::kStrikes, " workers; the last time, ", loss.cause));
+    TakeOut(*verdict.out,
+            Cat("it cost ", Blame::kStrikes, " workers; the last time, ", loss.cause));
   }
 }
 

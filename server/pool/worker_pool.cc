@@ -78,8 +78,8 @@ absl::StatusOr<WorkerReport> WorkerPool::Launch(std::size_t seat, const WorkerSe
     };
     LANEWAY_RETURN_IF_ERROR(Await(seat, [&] { return Readable(socket) || stuck(); }, socket));
     if (!Readable(socket)) {
-      return absl::DeadlineExceededError(Cat("the MPS daemon had not let the worker in after ",
-                                             FormatDuration(kMpsConnectLimit)));
+      return absl::DeadlineExceededError(
+          Cat("the MPS daemon had not let the worker in after ", FormatDuration(kMpsConnectLimit)));
     }
     LANEWAY_ASSIGN_OR_RETURN(WorkerReport sent, ReceiveReport(socket, Clock::now() + kFrameLimit));
     LANEWAY_RETURN_IF_ERROR(CheckReport(sent, setup));

@@ -28,9 +28,9 @@ class WorkerProcess {
   [[nodiscard]] bool AwaitExit(TimePoint deadline) const;
 
   struct End {
-    std::string how;               // "the worker was killed by signal 6 (Aborted)"
-    bool from_outside = false;     // By SIGKILL, which no fault of a model's raises.
-    bool faulted = false;          // It found the device lost.
+    std::string how;            // "the worker was killed by signal 6 (Aborted)"
+    bool from_outside = false;  // By SIGKILL, which no fault of a model's raises.
+    bool faulted = false;       // It found the device lost.
   };
   // Kills it if it still runs.
   End Reap();

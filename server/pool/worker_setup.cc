@@ -22,7 +22,8 @@ WorkerSetup SetupFor(const ServerState& state, const Catalog& catalog, const Wor
   // A new worker must not fall back to the CPU when the GPU has gone.
   if (catalog.loaded) setup.device.kind = catalog.report.device.kind;
   for (const LaneConfig& lane : config.lanes) {
-    setup.lanes.push_back({lane.name, lane.gpu_share, lane.origin, seat.Serves(setup.lanes.size())});
+    setup.lanes.push_back(
+        {lane.name, lane.gpu_share, lane.origin, seat.Serves(setup.lanes.size())});
   }
   for (const CatalogEntry& entry : catalog.entries) {
     if (entry.resident && !entry.barred && !entry.drained() && Holds(seat, entry.setup)) {

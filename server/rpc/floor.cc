@@ -13,7 +13,10 @@ namespace {
 class EchoFloor final : public Floor, private EventSource {
  public:
   EchoFloor(const ServerState& state, std::unique_ptr<Transport> transport)
-      : state_(state), catalog_(state.catalog()), channel_(state.workers.front().channel), transport_(std::move(transport)) {
+      : state_(state),
+        catalog_(state.catalog()),
+        channel_(state.workers.front().channel),
+        transport_(std::move(transport)) {
     for (int i = 0; i < 16; ++i) Await();
     pollers_.emplace(static_cast<EventSource&>(*this), state.polling ? 1 : 0);
   }

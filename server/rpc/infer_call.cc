@@ -45,7 +45,7 @@ class InferCall final : public Message {
     const Duration queued = std::max(times.started - received, Duration::zero());
     const grpc::ByteBuffer reply =
         AdoptBytes(EncodeReply({.model = config.models[model].spec.name,
- .version = config.models[model].version,
+                                .version = config.models[model].version,
                                 .id = id_,
                                 .lane = config.lanes[lane].name,
                                 .queued = queued,
@@ -123,7 +123,8 @@ class InferCall final : public Message {
   // Hands a large request to the lane that it seems bound for; only its priority can differ.
   void SubmitLater() {
     const Config& config = catalog->config;
-    const absl::StatusOr<std::size_t> named = FindModel(*catalog, PeekModelName(received_bytes_), "");
+    const absl::StatusOr<std::size_t> named =
+        FindModel(*catalog, PeekModelName(received_bytes_), "");
     lane = config.lanes.size() - 1;
     if (named.ok()) RouteUnread(*named);
     const absl::Status posted =

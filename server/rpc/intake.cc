@@ -5,7 +5,8 @@
 
 namespace laneway {
 
-absl::Status Intake::Post(std::uint64_t bytes, const LaneConfig& lane, std::function<void()> parse) {
+absl::Status Intake::Post(std::uint64_t bytes, const LaneConfig& lane,
+                          std::function<void()> parse) {
   if (bytes_.fetch_add(bytes) >= lane.queue.bytes) {
     bytes_ -= bytes;
     return absl::UnavailableError(Cat("lane ", lane.name, ": the queue is full: queue.bytes is ",

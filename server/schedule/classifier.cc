@@ -15,8 +15,7 @@ std::optional<std::size_t> Classify(const Config& config, const MessageTraits& m
                                     HeaderTest has_header) {
   const ModelConfig& model = config.models.at(message.model);
   for (const Rule& rule : config.rules) {
-    if (Concerns(rule, model) &&
-        message.bytes >= rule.min_bytes.value_or(0) &&
+    if (Concerns(rule, model) && message.bytes >= rule.min_bytes.value_or(0) &&
         message.bytes <= rule.max_bytes.value_or(UINT64_MAX) &&
         std::ranges::all_of(rule.headers, [&](const auto& header) {
           return has_header(header.first, header.second);

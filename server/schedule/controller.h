@@ -124,9 +124,9 @@ class Controller {
   struct Lane {
     std::optional<TargetWatch> watch;
     NeighbourWatch turns;
-    std::vector<Run> runs;  // Each slot's, and the last that ended.
-    Duration launch_time{};                   // A batch's usual time beyond the device's own.
-    double slowdown = 1;                      // Of its work by other lanes, pauses aside.
+    std::vector<Run> runs;   // Each slot's, and the last that ended.
+    Duration launch_time{};  // A batch's usual time beyond the device's own.
+    double slowdown = 1;     // Of its work by other lanes, pauses aside.
     std::map<std::pair<std::size_t, int>, SettingSearch> searches;  // By model and size.
     std::map<std::size_t, Latest> latest;                           // By model.
     Plan latest_plan;

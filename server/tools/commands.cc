@@ -69,7 +69,8 @@ absl::Status RunWith(const ToolFlags& flags, const std::vector<std::string>& pro
 
 void AddRun(CLI::App& app, Command& chosen, const std::vector<std::string>& program) {
   const auto flags = std::make_shared<ToolFlags>(ToolFlags{.share = "100%"});
-  CLI::App& run = *app.add_subcommand("run", "Run any CUDA program on a share of the GPU, under MPS");
+  CLI::App& run =
+      *app.add_subcommand("run", "Run any CUDA program on a share of the GPU, under MPS");
   run.footer("The program comes last: laneway run --share 30% -- python train.py");
   run.add_option("--share", flags->share, "The most SMs for each copy, as 30% or 40sm (100%)")
       ->type_name("SHARE");
@@ -86,7 +87,8 @@ void AddRun(CLI::App& app, Command& chosen, const std::vector<std::string>& prog
       throw CLI::ExtrasError(run.remaining());
     }
     if (program.empty() || run.remaining_size() > 0) {
-      throw CLI::ValidationError("Name the program after --, as in: laneway run --share 30% -- ./train");
+      throw CLI::ValidationError(
+          "Name the program after --, as in: laneway run --share 30% -- ./train");
     }
     chosen = [flags, program] {
       const absl::Status status = RunWith(*flags, program);
@@ -97,7 +99,8 @@ void AddRun(CLI::App& app, Command& chosen, const std::vector<std::string>& prog
 
 void AddDoctor(CLI::App& app, Command& chosen) {
   const auto flags = std::make_shared<ToolFlags>(ToolFlags{.share = "30%"});
-  CLI::App& doctor = *app.add_subcommand("doctor", "Test which kinds of isolation work on this GPU");
+  CLI::App& doctor =
+      *app.add_subcommand("doctor", "Test which kinds of isolation work on this GPU");
   doctor.add_option("--share", flags->share, "The share to try, as 94% or 124sm (30%)")
       ->type_name("SHARE");
   doctor.add_flag("--json", flags->json, "Print JSON");

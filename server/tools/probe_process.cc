@@ -21,7 +21,8 @@ constexpr std::chrono::seconds kExitLimit(3);
 absl::Status CheckShareFits(const Share& share, const probe::Card& card) {
   const bool too_many = share.unit == Share::Unit::kSms && share.amount > card.sms;
   if (!too_many && share.SmsOf(card.sms) >= 1) return absl::OkStatus();
-  return absl::InvalidArgumentError(Cat(FormatShare(share), " is ", too_many ? "more than" : "less than one of",
+  return absl::InvalidArgumentError(Cat(FormatShare(share), " is ",
+                                        too_many ? "more than" : "less than one of",
                                         " this card's ", card.sms, " SMs"));
 }
 
@@ -81,8 +82,10 @@ absl::StatusOr<nlohmann::json> ProbeProcess::Exchange(const probe::Question& que
   const absl::StatusOr<std::string> line = ReadLine();
   LANEWAY_RETURN_IF_ERROR(broken_ = line.status());
   const nlohmann::json reply = nlohmann::json::parse(*line, nullptr, /*allow_exceptions=*/false);
-  if (reply.contains("answer")) return absl::StatusOr<nlohmann::json>(absl::in_place, reply["answer"]);
-  if (reply.contains("error")) return absl::FailedPreconditionError(reply["error"].get<std::string>());
+  if (reply.contains("answer"))
+    return absl::StatusOr<nlohmann::json>(absl::in_place, reply["answer"]);
+  if (reply.contains("error"))
+    return absl::FailedPreconditionError(reply["error"].get<std::string>());
   return broken_ = absl::UnavailableError(Cat("the probe said ", Quote(*line)));
 }
 

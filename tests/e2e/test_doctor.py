@@ -52,7 +52,11 @@ def test_measures_everything_and_leaves_nothing(doctor, mps):
     assert (len(report["modes"]), failing(report)) == (9, set())
     overlap = {name: each["overlap"] for name, each in report["concurrency"].items()}
     assert overlap == {"streams": True, "processes": False, "mps": True}
-    assert [report["share"][mode]["granted_sms"] for mode in ["clamp", "fence", "mps"]] == [66, 64, 66]
+    assert [report["share"][mode]["granted_sms"] for mode in ["clamp", "fence", "mps"]] == [
+        66,
+        64,
+        66,
+    ]
     assert report["share"]["mps"]["throughput"] == 0.5
     assert report["modes"]["timeslice"]["median_us"] == 2400
     assert not mps.events("terminate_client")
@@ -78,7 +82,9 @@ def test_a_daemon_that_is_running_already_is_noticed(doctor, mps):
 def test_the_probe_lists_each_process_once(mps):
     mps.add_card()
     question = json.dumps({"topic": 2, "mode": "", "sms": 0})
-    said = subprocess.check_output([PRIVATE / "laneway-probe", "0"], input=question, env=mps.env, text=True)
+    said = subprocess.check_output(
+        [PRIVATE / "laneway-probe", "0"], input=question, env=mps.env, text=True
+    )
     assert json.loads(said)["answer"] == [
         {"pid": 702, "name": "nvidia-cuda-mps-server", "memory": 66 << 20, "mps_client": False},
         {"pid": 9000, "name": "", "memory": 0, "mps_client": False},

@@ -78,7 +78,12 @@ def test_the_device_is_chosen_for_the_program_and_not_for_the_daemon(mps):
 
 @pytest.mark.parametrize(
     ("program", "status"),
-    [(["sh", "-c", "exit 7"], 7), (["sh", "-c", "kill -USR1 $$"], 138), (["absent"], 127), (["/"], 126)],
+    [
+        (["sh", "-c", "exit 7"], 7),
+        (["sh", "-c", "kill -USR1 $$"], 138),
+        (["absent"], 127),
+        (["/"], 126),
+    ],
 )
 def test_exits_as_a_shell_would(mps, program, status):
     result = run(mps, "--", *program)
@@ -148,7 +153,9 @@ def test_a_signal_that_would_kill_comes_after_the_daemon_has_ended_the_client(mp
     command, pid = begin(mps)
     command.terminate()
     assert status_after_signal(command) == 128 + signal.SIGTERM
-    assert [(each["client"], each["alive"]) for each in mps.events("terminate_client")] == [(pid, True)]
+    assert [(each["client"], each["alive"]) for each in mps.events("terminate_client")] == [
+        (pid, True)
+    ]
     assert mps.all_gone()
 
 

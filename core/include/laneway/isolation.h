@@ -24,8 +24,8 @@ enum class Isolation : std::uint8_t {
 };
 
 inline constexpr std::array<std::string_view, 11> kIsolationNames = {
-    "none", "streams", "priority", "clamp", "fence", "auto", "gate", "clamp+gate", "fence+gate",
-    "timeslice", "mps"};
+    "none", "streams",    "priority",   "clamp",     "fence", "auto",
+    "gate", "clamp+gate", "fence+gate", "timeslice", "mps"};
 
 // Whether each lane has processes of its own.
 constexpr bool IsPooled(Isolation mode) {

@@ -30,7 +30,8 @@ __global__ void ChainKernel(Tiles tiles, int rounds, Census* census) {
 }  // namespace
 
 cudaError_t AllowChain(int shared_bytes) {
-  return cudaFuncSetAttribute(ChainKernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
+  return cudaFuncSetAttribute(ChainKernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                              shared_bytes);
 }
 
 cudaError_t LaunchChain(const ChainLaunch& launch) {

@@ -1,5 +1,6 @@
-// The probe's one kernel. A tile is a fixed count of dependent multiply-adds, and waits for nothing.
-// A block takes all the shared memory that one may have, so from Volta on it has an SM to itself.
+// The probe's one kernel. A tile is a fixed count of dependent multiply-adds, and waits for
+// nothing. A block takes all the shared memory that one may have, so from Volta on it has an SM to
+// itself.
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -13,9 +13,9 @@ namespace laneway::probe {
 namespace {
 
 // Rounds of the chain, and what they take on an H100.
-constexpr int kCheapRounds = 512;        // 1 µs
-constexpr int kTileRounds = 100'000;     // 0.2 ms
-constexpr int kHeavyRounds = 250'000;    // 0.5 ms
+constexpr int kCheapRounds = 512;         // 1 µs
+constexpr int kTileRounds = 100'000;      // 0.2 ms
+constexpr int kHeavyRounds = 250'000;     // 0.5 ms
 constexpr int kNarrowRounds = 5'000'000;  // 10 ms, which is several time slices.
 
 template <typename Step>
@@ -91,12 +91,12 @@ Latency Work::TimeCheap() {
     // Varied, so as not to fall into step with the load.
     std::this_thread::sleep_for(std::chrono::microseconds(2000 + (micros.size() * 613 % 2000)));
     micros.push_back(1e6 * SecondsFor([&] {
-      {
-        const Lane::Claim claim(lane_, stream_);
-        for (int i = 0; i < kKernels; ++i) Launch(1, kCheapRounds);
-      }
-      Finish();
-    }));
+                       {
+                         const Lane::Claim claim(lane_, stream_);
+                         for (int i = 0; i < kKernels; ++i) Launch(1, kCheapRounds);
+                       }
+                       Finish();
+                     }));
   }
   std::ranges::sort(micros);
   return {micros[micros.size() / 2], micros.back()};
@@ -108,9 +108,9 @@ Spread Work::MeasureSpread() {
   double best = std::numeric_limits<double>::max();
   for (int run = 0; run < 5; ++run) {  // The clock rises during the first few.
     best = std::min(best, SecondsFor([&] {
-      Launch(tiles, kTileRounds);
-      Finish();
-    }));
+                      Launch(tiles, kTileRounds);
+                      Finish();
+                    }));
   }
   return {.granted_sms = lane_.sms(),
           .busy_sms = static_cast<int>(ReadFromDevice(&census_->most_busy_sms, stream_)),

@@ -60,8 +60,8 @@ class Examination {
     found_.streams_slowdown = first.Ask<double>({Topic::kStreams});
     found_.idle = first.Ask<probe::Latency>({Topic::kCheap});
     for (const char* mode : {"clamp", "fence"}) {
-      found_.shares[mode] = first.Ask<probe::Spread>(
-          {Topic::kSpread, mode, options_.share.SmsOf(found_.card->sms)});
+      found_.shares[mode] =
+          first.Ask<probe::Spread>({Topic::kSpread, mode, options_.share.SmsOf(found_.card->sms)});
     }
     for (const char* mode : {"none", "streams", "priority", "clamp", "fence", "gate"}) {
       found_.trials[mode] = first.Ask<probe::Trial>({Topic::kTrial, mode});

@@ -58,7 +58,8 @@ std::string DoctorJson(const Findings& found) {
   json report = {{"usable", usable}, {"gpu", nullptr}};
   if (found.card.ok()) {
     report["gpu"] = *found.card;
-    for (const char* only_in_context : {"free_memory", "mps_client"}) report["gpu"].erase(only_in_context);
+    for (const char* only_in_context : {"free_memory", "mps_client"})
+      report["gpu"].erase(only_in_context);
   }
   if (usable) {
     report["smallest_fence_sms"] = JsonOf(found.smallest_fence);

@@ -33,11 +33,12 @@ std::string ShowProcesses(const std::vector<probe::Process>& processes) {
 }
 
 std::string CardRows(const probe::Card& card) {
-  return Cat("Machine\n",
-             Row("GPU", Cat(card.name, ", sm_", card.capability, ", ", card.sms, " SMs, ",
-                            card.memory >> 20U, " MiB")),
-             Row("driver", Cat(card.driver, card.driver.empty() ? "" : ", ", "for CUDA ", card.cuda)),
-             Row("compute mode", nlohmann::json(card.compute_mode).get<std::string>()));
+  return Cat(
+      "Machine\n",
+      Row("GPU", Cat(card.name, ", sm_", card.capability, ", ", card.sms, " SMs, ",
+                     card.memory >> 20U, " MiB")),
+      Row("driver", Cat(card.driver, card.driver.empty() ? "" : ", ", "for CUDA ", card.cuda)),
+      Row("compute mode", nlohmann::json(card.compute_mode).get<std::string>()));
 }
 
 std::string OverlapRows(const Findings& found) {
@@ -56,11 +57,13 @@ std::string ShareRows(const Findings& found) {
                          found.share.SmsOf(found.card->sms), " SMs\n");
   for (const auto& [mode, share] : found.shares) {
     rows += Row(mode, Shown(share, [&](const probe::Spread& spread) {
-      std::string text = Cat(spread.granted_sms, " SMs granted, ", spread.busy_sms, " seen busy");
-      if (!found.whole.ok()) return text;
-      return text + absl::StrFormat(", %.0f%% of the whole GPU's throughput",
+                  std::string text =
+                      Cat(spread.granted_sms, " SMs granted, ", spread.busy_sms, " seen busy");
+                  if (!found.whole.ok()) return text;
+                  return text + absl::StrFormat(
+                                    ", %.0f%% of the whole GPU's throughput",
                                     100 * spread.tiles_per_second / found.whole->tiles_per_second);
-    }));
+                }));
   }
   return rows;
 }
@@ -93,7 +96,8 @@ std::string RemedyParagraphs(const std::vector<Verdict>& verdicts) {
   for (const Verdict& verdict : verdicts) {
     if (verdict.works) continue;
     const std::string text = Cat(OneLine(verdict.cause), ".\n  ", OneLine(verdict.remedy), ".\n");
-    const auto same = std::ranges::find(paragraphs, text, &decltype(paragraphs)::value_type::second);
+    const auto same =
+        std::ranges::find(paragraphs, text, &decltype(paragraphs)::value_type::second);
     if (same == paragraphs.end()) {
       paragraphs.emplace_back(verdict.mode, text);
     } else {
@@ -114,8 +118,8 @@ std::string DoctorText(const Findings& found) {
                ".\n`laneway serve` will use the CPU device.\n");
   }
   text += Row("SM granularity", Shown(found.smallest_fence, [](int sms) {
-    return Cat("a fence is made of groups of ", sms, " SMs");
-  }));
+                return Cat("a fence is made of groups of ", sms, " SMs");
+              }));
   text += Row("other processes", Shown(found.others, ShowProcesses));
   const std::vector<Verdict> verdicts = Judge(found);
   text += OverlapRows(found) + ShareRows(found) + ModeRows(found, verdicts) +

@@ -20,13 +20,16 @@ bool HasCompany(const Findings& found) { return found.others.ok() && !found.othe
 // For a card on which no kernel ran at all.
 std::string RemedyForAll(const Findings& found, const absl::Status& error) {
   const ComputeMode mode = found.card->compute_mode;
-  if (mode == ComputeMode::kProhibited) return Cat("The compute mode is PROHIBITED: ", kDefaultMode);
+  if (mode == ComputeMode::kProhibited)
+    return Cat("The compute mode is PROHIBITED: ", kDefaultMode);
   if (Says(error, "no kernel image") || Says(error, "PTX")) {
     return "Build for this card, with `make CUDA_ARCH=native`";
   }
   if (mode == ComputeMode::kExclusiveProcess) {
-    return Cat("In EXCLUSIVE_PROCESS mode one process has the GPU. Stop it; or, if it is an MPS "
-               "server, use mps with its daemon; or ", kDefaultMode);
+    return Cat(
+        "In EXCLUSIVE_PROCESS mode one process has the GPU. Stop it; or, if it is an MPS "
+        "server, use mps with its daemon; or ",
+        kDefaultMode);
   }
   if (Says(error, "out of memory")) return "Free some of the GPU's memory";
   return "See whether `nvidia-smi` works, and whether `dmesg` shows an Xid error";
@@ -34,7 +37,8 @@ std::string RemedyForAll(const Findings& found, const absl::Status& error) {
 
 std::string RemedyForMps(const Findings& found, const absl::Status& error) {
   if (absl::IsUnimplemented(error)) return "Use clamp or gate, or a newer card";
-  if (absl::IsNotFound(error) && Says(error, "PATH")) return "Install it, or use fence, which needs no daemon";
+  if (absl::IsNotFound(error) && Says(error, "PATH"))
+    return "Install it, or use fence, which needs no daemon";
   if (absl::IsPermissionDenied(error) || Says(error, "another user")) {
     return "Use a daemon and a directory of this user's own, or use fence";
   }
@@ -77,15 +81,15 @@ std::optional<Verdict> BrokenPromise(const std::string& mode, const Findings& fo
   // MPS rounds a tiny share up to a pair of SMs.
   const int allowed = std::max(found.share.SmsOf(found.card->sms), 2);
   if (spread.busy_sms <= allowed + 2) return std::nullopt;
-  return Verdict{mode, false,
-                 Cat("a share of ", allowed, " SMs kept ", spread.busy_sms, " busy"),
+  return Verdict{mode, false, Cat("a share of ", allowed, " SMs kept ", spread.busy_sms, " busy"),
                  mode == "clamp" ? "Use fence" : "Upgrade the driver, or use clamp"};
 }
 
 Verdict JudgeMode(const std::string& mode, const Findings& found) {
   const Found<probe::Trial>& trial = found.trials.at(mode);
   if (!trial.ok()) {
-    return {mode, false, std::string(trial.status().message()), RemedyFor(mode, found, trial.status())};
+    return {mode, false, std::string(trial.status().message()),
+            RemedyFor(mode, found, trial.status())};
   }
   if (std::optional<Verdict> broken = BrokenPromise(mode, found, *trial)) return *broken;
   Verdict verdict{mode, true};
@@ -115,7 +119,8 @@ bool Overlaps(double slowdown) { return slowdown < 1.3; }
 
 std::vector<Verdict> Judge(const Findings& found) {
   std::vector<Verdict> verdicts;
-  for (const char* mode : {"none", "streams", "timeslice", "priority", "clamp", "fence", "gate", "mps"}) {
+  for (const char* mode :
+       {"none", "streams", "timeslice", "priority", "clamp", "fence", "gate", "mps"}) {
     verdicts.push_back(JudgeMode(mode, found));
   }
   verdicts.push_back(JudgeAuto(found));

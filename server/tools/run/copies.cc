@@ -62,7 +62,8 @@ class Copies {
 
   [[nodiscard]] int Status() const {
     for (const Copy& copy : copies_) {
-      const int status = copy.ended_for != 0 ? kBySignal + copy.ended_for : *copy.process.ExitStatus();
+      const int status =
+          copy.ended_for != 0 ? kBySignal + copy.ended_for : *copy.process.ExitStatus();
       if (status != 0) return status;
     }
     return 0;
@@ -106,7 +107,8 @@ class Copies {
     if (daemon_ == nullptr || pids.empty()) return;
     if (const absl::Status ended = daemon_->EndClients(pids); !ended.ok()) {
       std::cerr << "laneway: the program may die with work on the GPU, which can hang other MPS "
-                   "clients: " << ended.message() << '\n';
+                   "clients: "
+                << ended.message() << '\n';
     }
   }
 

@@ -31,8 +31,8 @@ ChildProcess::Options Showing(std::optional<int> device) {
 absl::Status CheckPossible(const RunOptions& options, const probe::Card& card) {
   constexpr std::uint64_t kLeastMemory = 1 << 20;
   if (card.capability < kFirstMpsCapability) {
-    return absl::FailedPreconditionError(
-        Cat("MPS shares need a Volta card or later, and the ", card.name, " is sm_", card.capability));
+    return absl::FailedPreconditionError(Cat("MPS shares need a Volta card or later, and the ",
+                                             card.name, " is sm_", card.capability));
   }
   LANEWAY_RETURN_IF_ERROR(WithContext(CheckShareFits(options.share, card), "--share"));
   if (options.memory && (*options.memory < kLeastMemory || *options.memory > card.memory)) {
@@ -42,7 +42,8 @@ absl::Status CheckPossible(const RunOptions& options, const probe::Card& card) {
   if (options.compare && card.compute_mode == probe::ComputeMode::kExclusiveProcess &&
       options.copies > 1) {
     return absl::FailedPreconditionError(
-        "--compare cannot run copies side by side without MPS: the GPU is in EXCLUSIVE_PROCESS mode");
+        "--compare cannot run copies side by side without MPS: the GPU is in EXCLUSIVE_PROCESS "
+        "mode");
   }
   return absl::OkStatus();
 }
@@ -56,8 +57,9 @@ absl::StatusOr<int> GrantedSms(const RunOptions& options, const probe::Card& car
     if (options.memory && absl::StrContains(seen.status().message(), "out of memory")) {
       hint = ". --memory must also hold the CUDA context, which takes some hundreds of MiB";
     } else if (card.compute_mode == probe::ComputeMode::kExclusiveProcess) {
-      hint = ". In EXCLUSIVE_PROCESS mode, MPS cannot start while another process has the GPU; if "
-             "that is another MPS daemon's server, name its pipes with --mps-directory";
+      hint =
+          ". In EXCLUSIVE_PROCESS mode, MPS cannot start while another process has the GPU; if "
+          "that is another MPS daemon's server, name its pipes with --mps-directory";
     }
     return absl::UnavailableError(Cat(seen.status().message(), hint));
   }
@@ -73,10 +75,10 @@ absl::StatusOr<CopiesOutcome> RunAsClients(const RunOptions& options, const prob
   LANEWAY_ASSIGN_OR_RETURN(const MpsDaemon daemon, FindDaemon(options.mps_directory));
   daemon.Admit({.percent = MpsPercent(options.share, card.sms), .memory = options.memory}, process);
   LANEWAY_ASSIGN_OR_RETURN(const int sms, GrantedSms(options, card, daemon, process));
-  std::cerr << Cat("laneway: MPS is on: ", FormatShare(options.share), " is ", sms, " of the ",
-                   card.sms, " SMs of the ", card.name,
-                   options.memory ? ", with " + FormatBytes(*options.memory) : "",
-                   options.copies > 1 ? Cat(", for each of ", options.copies, " copies") : "", '\n');
+  std::cerr << Cat(
+      "laneway: MPS is on: ", FormatShare(options.share), " is ", sms, " of the ", card.sms,
+      " SMs of the ", card.name, options.memory ? ", with " + FormatBytes(*options.memory) : "",
+      options.copies > 1 ? Cat(", for each of ", options.copies, " copies") : "", '\n');
   return RunCopies(process, options.copies, &daemon);
 }
 
@@ -103,7 +105,8 @@ absl::Status RunUnderMps(const RunOptions& options) {
   }
   std::cerr << "laneway: MPS is off: running the same again, with no limits\n";
   KeepFromMps(process);
-  LANEWAY_ASSIGN_OR_RETURN(const CopiesOutcome without, RunCopies(process, options.copies, nullptr));
+  LANEWAY_ASSIGN_OR_RETURN(const CopiesOutcome without,
+                           RunCopies(process, options.copies, nullptr));
   if (without.status == 0 && !without.interrupted) {
     std::cerr << absl::StrFormat(
         "laneway: %d %s took %.2f s with MPS and %.2f s without: %.2f times as fast with it\n",

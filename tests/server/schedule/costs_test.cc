@@ -97,13 +97,13 @@ TEST_F(ThreeLanes, HoldNoWrongGuessAgainstAMessage) {
 
 TEST_F(ThreeLanes, WarnOfAModelThatWillAlwaysBeMoved) {
   config().lanes[0].max_cost = 2ms;
-  EXPECT_THAT(Loaded(5ms).Warnings(), testing::IsEmpty());
+  EXPECT_EQ(Loaded(5ms).Warning(0), std::nullopt);
   config().models[0] = {.spec = {.name = "mine"}, .lane = 0};
-  EXPECT_THAT(Loaded(2ms).Warnings(), testing::IsEmpty());
-  EXPECT_THAT(Loaded().Warnings(), testing::IsEmpty());
-  EXPECT_THAT(Loaded(5ms).Warnings(),
-              testing::ElementsAre("model mine will always be moved out of lane fast: its smallest "
-                                   "message takes 5ms, and max_cost is 2ms"));
+  EXPECT_EQ(Loaded(2ms).Warning(0), std::nullopt);
+  EXPECT_EQ(Loaded().Warning(0), std::nullopt);
+  EXPECT_EQ(Loaded(5ms).Warning(0),
+            "model mine will always be moved out of lane fast: its smallest message takes 5ms, "
+            "and max_cost is 2ms");
 }
 
 }  // namespace

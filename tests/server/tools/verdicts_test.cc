@@ -15,7 +15,9 @@ probe::Trial Took(double micros) { return {{micros, 2 * micros}}; }
 // Like an idle H100's.
 Findings Healthy() {
   return {.share = Share::Percent(30),
-          .card = probe::Card{.name = "H100", .driver = "580.1", .cuda = "13.0", .capability = 90, .sms = 132},
+          .card =
+              probe::Card{
+                  .name = "H100", .driver = "580.1", .cuda = "13.0", .capability = 90, .sms = 132},
           .others = std::vector<probe::Process>(),
           .smallest_fence = 8,
           .whole = probe::Spread{132, 132, 1320},
@@ -80,7 +82,8 @@ TEST(Doctor, WithoutGreenContextsAutoClamps) {
   EXPECT_THAT(Refused(found), ElementsAre("fence"));
   EXPECT_THAT(On("fence", found).remedy, HasSubstr("Upgrade the driver"));
   EXPECT_THAT(On("auto", found).cause, HasSubstr("clamp"));
-  const absl::Status old = absl::UnknownError("green contexts need CUDA 12.5, and this build uses 12.0");
+  const absl::Status old =
+      absl::UnknownError("green contexts need CUDA 12.5, and this build uses 12.0");
   EXPECT_THAT(On("fence", Failing("fence", old)).remedy, HasSubstr("Build with CUDA 12.5"));
 }
 
@@ -104,9 +107,10 @@ TEST(Doctor, AnExclusiveCardThatAnotherDaemonHoldsNeedsThatDaemon) {
 }
 
 TEST(Doctor, ACardThatRunsNothingGetsOneRemedy) {
-  EXPECT_THAT(DoctorText(WithNoKernels("busy", probe::ComputeMode::kProhibited)),
-              HasSubstr("none, streams, timeslice, priority, clamp, fence, gate, mps, auto will not "
-                        "work: busy.\n  The compute mode is PROHIBITED"));
+  EXPECT_THAT(
+      DoctorText(WithNoKernels("busy", probe::ComputeMode::kProhibited)),
+      HasSubstr("none, streams, timeslice, priority, clamp, fence, gate, mps, auto will not "
+                "work: busy.\n  The compute mode is PROHIBITED"));
   EXPECT_THAT(On("auto", WithNoKernels("no kernel image is available")).remedy,
               HasSubstr("CUDA_ARCH=native"));
 }
@@ -140,7 +144,8 @@ TEST(Doctor, TimeSlicingIsBlamedOnANeighbourIfThereIsOne) {
 }
 
 TEST(Doctor, ABuildThatCannotUseTheCardStillDescribesIt) {
-  const Findings found = {.card = Healthy().card, .build = absl::UnknownError("the driver is too old")};
+  const Findings found = {.card = Healthy().card,
+                          .build = absl::UnknownError("the driver is too old")};
   EXPECT_THAT(DoctorText(found), testing::AllOf(HasSubstr("580.1"), HasSubstr("is too old")));
   const auto report = nlohmann::json::parse(DoctorJson(found));
   EXPECT_EQ(report["usable"], false);
