@@ -16,7 +16,10 @@ def serve(tmp_path):
 
 @pytest.fixture
 def mps(tmp_path):
-    """A stand-in for NVIDIA's MPS daemon, for processes that are given `mps.env`."""
+    """A stand-in for NVIDIA's MPS daemon, for processes that are given `mps.env`.
+
+    Ask for it before `serve`, so that it outlasts the servers.
+    """
     with Mps(tmp_path / "mps") as stand_in:
         yield stand_in
 

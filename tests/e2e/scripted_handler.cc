@@ -1,10 +1,12 @@
-// A CPU handler whose input tells it how to behave, so that tests need no timing. y = x + 1;
+// A CPU handler whose input tells it how to behave, so that tests need no timing. y = x + step;
 // `batch` is the rows that ran together, and `seen` the rows that the model had run before.
 #include <unistd.h>
 
 #include <atomic>
+#include <bit>
 #include <chrono>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <thread>
@@ -22,12 +24,27 @@ enum Script : std::int8_t {
   kFlag = -6,     // Refuses as a kernel would.
   kSlow = -7,     // Takes a quarter of a second.
   kSlowThrow = -8,
+  kScribble = -9,  // Fills the memory that its worker shares with the server, by the next row.
 };
+
+void Scribble(int byte) {
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find("laneway-channel") == std::string::npos) continue;
+    std::size_t dash = 0;
+    const std::uintptr_t from = std::stoull(line, &dash, 16);
+    const std::uintptr_t to = std::stoull(line.substr(dash + 1), nullptr, 16);
+    std::memset(std::bit_cast<void*>(from), byte, to - from);
+  }
+}
 
 class Scripted : public laneway::Handler {
  public:
-  explicit Scripted(laneway::Setup& setup) : folder_(setup.options.String("folder", ".")) {
-    if (setup.options.Bool("hold_load", false)) Hold();
+  explicit Scripted(laneway::Setup& setup)
+      : folder_(setup.options.String("folder", ".")),
+        step_(static_cast<int>(setup.options.Int("step", 1, 1, 100))) {
+    if (std::filesystem::exists(folder_ / "crash-load")) std::abort();
+    if (std::filesystem::exists(folder_ / "hold-load")) Hold();
     setup.model.Input("x", LANEWAY_INT32, {LANEWAY_ANY_SIZE});
     for (const char* name : {"y", "batch", "seen"}) {
       setup.model.Output(name, LANEWAY_INT32, {LANEWAY_ANY_SIZE});
@@ -47,8 +64,12 @@ class Scripted : public laneway::Handler {
       if (x == kRefuse) throw laneway::HandlerError(LANEWAY_INVALID, "scripted refusal");
       if (x == kFlag) *batch.refused() = 1;
       if (x == kCrash) std::abort();
+      if (x == kScribble) {
+        Scribble(batch.input(0).data<int>()[row + 1]);
+        return;
+      }
       if (x == kOverrun) ++batch.output(0).actual()->shape.dims[0];
-      batch.output(0).data<int>()[row] = x + 1;
+      batch.output(0).data<int>()[row] = x + step_;
       batch.output(1).data<int>()[row] = rows;
       batch.output(2).data<int>()[row] = seen_++;
     }
@@ -63,6 +84,7 @@ class Scripted : public laneway::Handler {
   }
 
   std::filesystem::path folder_;
+  int step_;
   mutable std::atomic<int> seen_ = 0;
 };
 

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import yaml
@@ -17,7 +18,7 @@ LANEWAY = BUILD / "bin/laneway"
 FREE_PORTS = ["--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0"]
 
 # Inputs that the scripted handler obeys.
-HOLD, THROW, REFUSE, CRASH, OVERRUN, FLAG, SLOW, SLOW_THROW = -1, -2, -3, -4, -5, -6, -7, -8
+HOLD, THROW, REFUSE, CRASH, OVERRUN, FLAG, SLOW, SLOW_THROW, SCRIBBLE = range(-1, -10, -1)
 
 
 def laneway(*arguments, **options):
@@ -31,6 +32,13 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < limit, "the condition never held"
         time.sleep(0.005)
+
+
+def is_gone(pid):
+    try:
+        return "State:\tZ" in Path(f"/proc/{pid}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return True
 
 
 def write_config(folder, config):
@@ -96,6 +104,20 @@ class Server:
     def status(self):
         return json.loads(self.command("status", "--json").stdout)
 
+    def workers(self):
+        return [worker["pid"] for worker in self.status()["workers"]]
+
+    def begin_reload(self, config):
+        write_config(self.folder, config)
+        self.process.send_signal(signal.SIGHUP)
+
+    def reload(self, config):
+        """Says whether it took."""
+        before, done = self.metric("reloads_total"), self.metric("reloads_total", outcome="ok")
+        self.begin_reload(config)
+        eventually(lambda: self.metric("reloads_total") > before)
+        return self.metric("reloads_total", outcome="ok") > done
+
     def samples(self):
         connection = http.client.HTTPConnection(self.metrics_address, timeout=PATIENCE)
         connection.request("GET", "/metrics")
@@ -120,7 +142,7 @@ class Server:
         return call
 
     def hold(self):
-        """Fills both slots of the scripted model's lane, until release()."""
+        """Keeps the scripted model's worker busy, with one message behind, until release()."""
         first = self.admit(script(HOLD))
         eventually((self.folder / "held").exists)
         return [first, self.admit(script(0))]

@@ -16,6 +16,12 @@ def values(call, name):
     return outputs(call.result())[name].tolist()
 
 
+def hold_apart(server):
+    """Ends with a full batch, so that later messages join only each other."""
+    server.hold()
+    server.admit(script(*[0] * 4))
+
+
 def test_classifies_by_rule_then_priority_then_model(serve):
     rules = [
         {"when": {"model": "echo", "min_bytes": "1KiB"}, "lane": "last"},
@@ -57,7 +63,7 @@ def test_a_full_lane_refuses_at_once_and_takes_nothing_from_another(scripted):
 def test_batches_what_is_already_waiting(scripted):
     server = scripted()
     assert values(server.client.begin(script(5)), "batch") == [1]
-    server.hold()
+    hold_apart(server)
     calls = [server.admit(script(*rows)) for rows in [[10], [], [20, 30], [40, 50], range(6)]]
     server.release()
     assert [values(call, "y") for call in calls[:4]] == [[11], [], [21, 31], [41, 51]]
@@ -66,7 +72,7 @@ def test_batches_what_is_already_waiting(scripted):
 
 def test_one_bad_message_in_a_batch_fails_alone(scripted):
     server = scripted()
-    server.hold()
+    hold_apart(server)
     calls = [server.admit(script(x)) for x in [1, THROW, REFUSE, 2, OVERRUN, 3, FLAG]]
     server.release()
     assert [values(calls[i], "y") for i in [0, 3, 5]] == [[2], [3], [4]]

@@ -1,4 +1,4 @@
-"""Starting, losing a worker, and stopping."""
+"""Starting and stopping."""
 
 import os
 import shutil
@@ -7,14 +7,13 @@ import socket
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
-from protocol import BUILD, PATIENCE, failure, outputs, request
+from protocol import BUILD, PATIENCE, failure, outputs
 from servers import (
-    CRASH,
     FREE_PORTS,
     LANEWAY,
     eventually,
+    is_gone,
     laneway,
     script,
     scripted_model,
@@ -22,17 +21,6 @@ from servers import (
 )
 
 ECHO_ONLY = {"models": [{"name": "echo"}]}
-
-
-def worker_of(server):
-    return server.status()["workers"][0]["pid"]
-
-
-def is_gone(pid):
-    try:
-        return "State:\tZ" in Path(f"/proc/{pid}/status").read_text()
-    except (FileNotFoundError, ProcessLookupError):
-        return True
 
 
 @pytest.mark.parametrize(
@@ -85,34 +73,9 @@ def test_an_old_driver_is_named_and_cuda_never_falls_back(serve, tmp_path):
         assert "needs driver 5" in text
 
 
-def test_a_crash_costs_a_worker_and_its_batches_only(scripted):
-    server = scripted()
-    before = worker_of(server)
-    server.hold()
-    crashing = server.admit(script(*[CRASH] * 4))
-    server.admit(script(*[0] * 4))  # It takes the other slot, and may be lost with the worker.
-    waiting = server.admit(script(7))
-    server.release()
-    assert failure(crashing) == ("UNAVAILABLE", "the worker was killed by signal 6 (Aborted)")
-    assert outputs(waiting.result())["y"] == [8]
-    assert worker_of(server) != before
-    assert server.metric("worker_restarts_total") == server.metric("ready") == 1
-
-
-def test_a_fault_on_the_gpu_costs_a_worker_only(serve):
-    probe = BUILD / "tests/bin/libprobe.so"
-    if not serve(ECHO_ONLY).metric("device_info", device="cuda"):
-        pytest.skip("there is no GPU")
-    server = serve({"device": "cuda", "models": [{"name": "probe", "handler": str(probe)}]})
-    trap = server.client.begin(request("probe", x=np.array([-13], np.int32)))
-    assert failure(trap)[0] == "UNAVAILABLE"
-    assert outputs(server.client.infer(request("probe", x=np.array([1], np.int32))))["y"] == [2]
-    assert "the GPU faulted" in server.log()
-
-
 def test_a_signal_drains_what_was_admitted_and_refuses_the_rest(scripted):
     server = scripted()
-    worker = worker_of(server)
+    (worker,) = server.workers()
     calls = [*server.hold(), server.admit(script(5))]
     server.process.send_signal(signal.SIGTERM)
     eventually(lambda: not server.client.ask("ServerReady").result().ready)
@@ -133,31 +96,24 @@ def test_a_second_signal_answers_what_is_left_and_stops(scripted):
     assert server.process.wait(PATIENCE) == 0
 
 
+def test_what_outlasts_the_drain_limit_is_answered_too(scripted):
+    server = scripted(drain="100ms")
+    calls = [*server.hold(), server.admit(script(5))]
+    server.process.send_signal(signal.SIGTERM)
+    assert [failure(call)[0] for call in calls] == ["UNAVAILABLE"] * 3
+    assert server.process.wait(PATIENCE) == 0
+
+
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGTERM, 0), (signal.SIGKILL, -9)])
 def test_a_signal_while_loading_stops_the_server_and_its_worker(tmp_path, how, status):
-    model = scripted_model(tmp_path)
-    model["options"]["hold_load"] = True
-    config = write_config(tmp_path, {"device": "cpu", "models": [model]})
+    (tmp_path / "hold-load").touch()
+    config = write_config(tmp_path, {"device": "cpu", "models": [scripted_model(tmp_path)]})
     with subprocess.Popen([LANEWAY, "serve", "--config", config, *FREE_PORTS]) as process:
         held = tmp_path / "held"
         eventually(lambda: held.exists() and held.read_text())
         process.send_signal(how)
         assert process.wait(PATIENCE) == status
     eventually(lambda: is_gone(int(held.read_text())))
-
-
-def test_a_message_being_copied_when_the_worker_dies_is_never_damaged(serve):
-    config = {**ECHO_ONLY, "device": "cpu", "max_message": "256MiB"}
-    server = serve({**config, "lanes": [{"name": "only", "queue": {"timeout": "10min"}}]})
-    worker = worker_of(server)
-    x = np.full(2**28, 255, np.uint8)
-    call = server.client.begin(request("echo", x=x))
-    eventually(lambda: call.done() or server.metric("queue_messages"))
-    os.kill(worker, signal.SIGKILL)
-    if call.exception(PATIENCE):
-        assert failure(call)[0] == "UNAVAILABLE"
-    else:
-        assert np.array_equal(outputs(call.result())["y"], x)
 
 
 def test_output_that_cannot_be_written_is_an_error(tmp_path):
@@ -168,7 +124,7 @@ def test_output_that_cannot_be_written_is_an_error(tmp_path):
 
 def test_the_worker_does_not_outlive_a_killed_server(serve):
     server = serve(ECHO_ONLY)
-    worker = worker_of(server)
+    (worker,) = server.workers()
     server.process.kill()
     server.process.wait()
     eventually(lambda: is_gone(worker))

@@ -6,10 +6,11 @@ laneway_test(server_test
           rpc/wire_request_test.cc
   LIBRARIES laneway_protocol)
 laneway_test(schedule_test
-  SOURCES schedule/classifier_test.cc schedule/controller_change_test.cc schedule/controller_test.cc
+  SOURCES schedule/blame_test.cc schedule/classifier_test.cc
+          schedule/controller_change_test.cc schedule/controller_test.cc
           schedule/cost_model_test.cc schedule/costs_test.cc schedule/lane_scheduler_test.cc
           schedule/simulated_gpu.cc schedule/simulated_gpu_test.cc schedule/simulated_server.cc
-          schedule/target_watch_test.cc
+          schedule/target_watch_test.cc schedule/workers_test.cc
   LIBRARIES laneway_schedule)
 # The simulated GPU takes the bounds of a pause from laneway/gate.h.
 target_include_directories(schedule_test PRIVATE ${PROJECT_SOURCE_DIR}/gpu/include)

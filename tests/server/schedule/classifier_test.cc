@@ -32,5 +32,14 @@ TEST(Classify, PutsRulesBeforePriorityAndPriorityBeforeTheModel) {
   EXPECT_EQ(LaneOf({.model = 0, .priority = 4}), 0);
 }
 
+TEST(Classify, LeavesAModelInItsLaneWhenThePriorityNamesAClosedOne) {
+  const Config config{.lanes = {{.allow_priority = false}, {}, {}}, .models = {{.lane = 2}}};
+  const auto no_header = [](const std::string&, const std::string&) { return false; };
+  EXPECT_EQ(Classify(config, {.priority = 1}, no_header), 2);
+  EXPECT_EQ(Classify(config, {.priority = 2}, no_header), 1);
+  EXPECT_THAT(ReachOf(config, 0),
+              testing::ElementsAre(Reach::kNever, Reach::kSeldom, Reach::kRouted));
+}
+
 }  // namespace
 }  // namespace laneway::test

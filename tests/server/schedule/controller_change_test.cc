@@ -70,6 +70,23 @@ TEST_P(AutoSeed, SaysWhenATargetIsWithinReachAgain) {
   EXPECT_NE(server.SettingOf(1).why, Reason::kNearest);
 }
 
+TEST_P(AutoSeed, DoesNotThrottleInVainBesideAnotherProcess) {
+  for (const auto& [cheap, heavy] : {std::pair(kScore, kDense), {kResNet18, kResNet50}}) {
+    Scenario scenario = Pair(cheap, heavy, GetParam());
+    scenario.target = FromSeconds(UsualTarget(cheap) / 1e6);
+    Server server(scenario);
+    Settle(server);
+    const double alone = server.Run(10s)[1].kept;
+    server.SetNeighbour(true);
+    server.Run(20s);
+    // The neighbour takes half of the time.
+    EXPECT_GE(server.Run(10s)[1].kept, 0.45 * alone) << cheap.name;
+    EXPECT_EQ(server.View().lanes[0].state, TargetState::kUnreachable) << cheap.name;
+    server.SetNeighbour(false);
+    ExpectTheTargetToHoldAfterTwoSeconds(server, 0, cheap);
+  }
+}
+
 TEST_P(AutoSeed, MakesNoHarmfulTrialWithRareHeavyMessages) {
   const std::vector<Served> models = {
       {kScore, 0}, {kDense, 1}, {kNbody, 1}, {kSearch, 1}, {kEncoder, 1}};

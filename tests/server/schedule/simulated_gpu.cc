@@ -148,7 +148,16 @@ void Gpu::Advance(Duration step) {
   }
 }
 
+void Gpu::Stand(Duration step) {
+  now_ += step;
+  for (Lane& lane : lanes_) {
+    if (!lane.jobs.empty() && lane.jobs.front().position > 0)
+      lane.jobs.front().times.compute += step;
+  }
+}
+
 std::optional<Finished> Gpu::Run(TimePoint until) {
+  constexpr Duration kTurn = 2100us;
   for (;;) {
     for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
       const Job* job = Running(lane);
@@ -158,8 +167,13 @@ std::optional<Finished> Gpu::Run(TimePoint until) {
       return finished;
     }
     if (now_ >= until) return std::nullopt;
-    ApplyGates();
     Duration step = until - now_;
+    if (neighbour_) step = std::min(step, kTurn - (now_.time_since_epoch() % kTurn));
+    if (neighbour_ && now_.time_since_epoch() / kTurn % 2 != 0) {
+      Stand(step);
+      continue;
+    }
+    ApplyGates();
     for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
       if (lanes_[lane].jobs.empty()) continue;
       const Job& job = lanes_[lane].jobs.front();

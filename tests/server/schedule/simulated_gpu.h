@@ -34,6 +34,8 @@ class Gpu {
   void Start(std::size_t lane, const Launch& launch);
   // While a lane has work, the gates of all later lanes are closed.
   void Claim(std::size_t lane, bool claims) { lanes_[lane].claims = claims; }
+  // Another process then has the whole device for every second turn.
+  void SetNeighbour(bool present) { neighbour_ = present; }
 
   // Runs until `until`, or until a launch finishes.
   std::optional<Finished> Run(TimePoint until);
@@ -66,10 +68,12 @@ class Gpu {
   void ApplyGates();
   void ShareDevice(std::size_t lane);
   void Advance(Duration step);
+  void Stand(Duration step);
   [[nodiscard]] Job* Running(std::size_t lane);
 
   std::vector<Lane> lanes_;
   bool gates_;
+  bool neighbour_ = false;
   TimePoint now_{1h};
 };
 

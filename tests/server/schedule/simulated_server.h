@@ -53,6 +53,10 @@ class Server {
   void Stop(std::size_t model);
   // For the batches that have yet to be launched.
   void Change(std::size_t model, const Load& load);
+  void SetNeighbour(bool present) {
+    gpu_.SetNeighbour(present);
+    controller_.SetNeighbours(present);
+  }
 
   // By model.
   std::vector<Period> Run(Duration time);
