@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <mutex>
 #include <utility>
@@ -88,6 +89,8 @@ class CpuLane final : public LaneDevice {
     const Slot slot = channel_.slot(setting_.index, job.slot);
     const BatchView view(job.instance.model(), job.plan,
                          {slot.inputs.data(), slot.outputs.data(), &feedback(job.slot)});
+    // What a handler leaves unwritten must not be an earlier message's.
+    std::memset(slot.outputs.data(), 0, EndOf(job.plan.outputs));
     std::unique_lock<std::mutex> turn;
     if (setting_.turn != nullptr) turn = std::unique_lock(*setting_.turn);
     const TimePoint start = Clock::now();

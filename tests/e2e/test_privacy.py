@@ -42,7 +42,6 @@ def leave_secret_in_both_slots(server, size):
         call.result()
 
 
-@pytest.mark.xfail(strict=True, reason="the worker does not clear a slot's outputs")
 @pytest.mark.parametrize("size", [4096, 2**21])
 def test_what_a_handler_leaves_unwritten_is_zeros(server, size):
     leave_secret_in_both_slots(server, size)

@@ -100,9 +100,10 @@ absl::Status CudaLane::Open(const Job& job) {
   const CudaSlots::Buffers& slot = slots_.at(job.slot);
   const StageCopy copy{slot.mapped_inputs, slot.inputs.get(),
                        StagesInputs(job) ? EndOf(job.plan.inputs) : 0};
-  return CudaStatus(
-      OpenBatch(&slot.ledger()->stage, gate_, &slot.receipt().note, copy, view_.sms, compute_),
-      "opening a batch");
+  const StageClear clear{slot.outputs.get(), EndOf(job.plan.outputs)};
+  return CudaStatus(OpenBatch(&slot.ledger()->stage, gate_, &slot.receipt().note, copy, clear,
+                              view_.sms, compute_),
+                    "opening a batch");
 }
 
 absl::Status CudaLane::Close(const Job& job) {

@@ -30,10 +30,19 @@ __device__ void CopyWords(const StageCopy& copy) {
   }
 }
 
-__global__ void OpenBatchKernel(StageState* state, StageGate gated, StageNote* note,
-                                StageCopy copy) {
+__device__ void ClearWords(const StageClear& clear) {
+  auto* words = static_cast<uint4*>(clear.at);
+  for (unsigned at = (blockIdx.x * kStageThreads) + threadIdx.x; at * sizeof(uint4) < clear.bytes;
+       at += gridDim.x * kStageThreads) {
+    words[at] = {};
+  }
+}
+
+__global__ void OpenBatchKernel(StageState* state, StageGate gated, StageNote* note, StageCopy copy,
+                                StageClear clear) {
   const bool leads = blockIdx.x == 0 && threadIdx.x == 0;
   if (leads) state->began_ns = DeviceNanoseconds();
+  ClearWords(clear);
   CopyWords(copy);
   __syncthreads();
   if (threadIdx.x == 0) atomicMax(&state->loaded_ns, DeviceNanoseconds());
@@ -68,25 +77,26 @@ __global__ void CloseBatchKernel(StageState* state, StageGate gated, StageNote* 
   *elapsed_ns = (DeviceNanoseconds() - began_ns) | 1U;
 }
 
-unsigned StageBlocks(const StageCopy& copy, int most_blocks) {
-  const std::size_t wanted = (copy.bytes + kStageBlockBytes - 1) / kStageBlockBytes;
+unsigned StageBlocks(std::size_t bytes, int most_blocks) {
+  const std::size_t wanted = (bytes + kStageBlockBytes - 1) / kStageBlockBytes;
   return static_cast<unsigned>(std::clamp<std::size_t>(wanted, 1, std::min(most_blocks, 64)));
 }
 
 }  // namespace
 
 cudaError_t OpenBatch(StageState* state, const StageGate& gate, StageNote* note,
-                      const StageCopy& copy, int most_blocks, cudaStream_t stream) {
-  OpenBatchKernel<<<StageBlocks(copy, most_blocks), kStageThreads, 0, stream>>>(state, gate, note,
-                                                                                copy);
+                      const StageCopy& copy, const StageClear& clear, int most_blocks,
+                      cudaStream_t stream) {
+  const unsigned blocks = StageBlocks(std::max(copy.bytes, clear.bytes), most_blocks);
+  OpenBatchKernel<<<blocks, kStageThreads, 0, stream>>>(state, gate, note, copy, clear);
   return cudaGetLastError();
 }
 
 cudaError_t CloseBatch(StageState* state, const StageGate& gate, StageNote* note,
                        const StageCopy& copy, std::uint64_t* elapsed_ns, int most_blocks,
                        cudaStream_t stream) {
-  CloseBatchKernel<<<StageBlocks(copy, most_blocks), kStageThreads, 0, stream>>>(state, gate, note,
-                                                                                 copy, elapsed_ns);
+  CloseBatchKernel<<<StageBlocks(copy.bytes, most_blocks), kStageThreads, 0, stream>>>(
+      state, gate, note, copy, elapsed_ns);
   return cudaGetLastError();
 }
 

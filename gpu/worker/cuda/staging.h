@@ -41,9 +41,17 @@ struct StageCopy {
   std::size_t bytes = 0;
 };
 
-// Notes the time, copies, and waits at the gate. `most_blocks` bounds the grid.
+// The outputs, so that what a handler leaves unwritten is not an earlier message's. Aligned
+// likewise.
+struct StageClear {
+  void* at = nullptr;
+  std::size_t bytes = 0;
+};
+
+// Notes the time, clears, copies, and waits at the gate. `most_blocks` bounds the grid.
 cudaError_t OpenBatch(StageState* state, const StageGate& gate, StageNote* note,
-                      const StageCopy& copy, int most_blocks, cudaStream_t stream);
+                      const StageCopy& copy, const StageClear& clear, int most_blocks,
+                      cudaStream_t stream);
 
 // Copies, and then writes the nanoseconds since OpenBatch, never 0, to `elapsed_ns`. A host that
 // sees them there also sees the copy and the note.

@@ -63,6 +63,17 @@ TEST_F(CudaLaneOnGpu, RunsEagerlyAndSaysWhy) {
   }
 }
 
+TEST_F(CudaLaneOnGpu, WhatAHandlerLeavesUnwrittenIsZeros) {
+  const auto probe = LoadProbe("graph");
+  for (const std::size_t rows : {3, 400'000}) {
+    const auto all = [&](int value) {
+      return HostTensor::Of<int>({static_cast<std::int64_t>(rows)}, std::vector(rows, value));
+    };
+    for (std::uint32_t slot = 0; slot < kSlotsPerLane; ++slot) Must(probe->Run({all(7)}));
+    EXPECT_TRUE(Must(probe->Run({all(-14)}))[0].data == all(0).data) << rows << " rows";
+  }
+}
+
 TEST_F(CudaLaneOnGpu, PausesOnlyABatchWhoseGateIsArmedAndClaimed) {
   for (const char* mode : {"graph", "eager"}) {
     const auto probe = LoadProbe(mode);

@@ -1,5 +1,6 @@
 // A handler that uses each part of the cuda device in turn. y = x + 1, and `sm` is where each row
-// ran; with `mode: positives`, y is the positive values of x.
+// ran; with `mode: positives`, y is the positive values of x. An x of -13 traps, and -14 leaves its
+// row unwritten.
 #include <string>
 
 #include "laneway/cuda.hpp"
@@ -11,7 +12,7 @@ __global__ void AddOne(laneway::Tiles tiles, const int* x, int* y, int* sm) {
   laneway::ForEachTile(tiles, [&](std::int64_t row) {
     int id = 0;  // NOLINT(misc-const-correctness): the assembly writes it.
     asm volatile("mov.u32 %0, %%smid;" : "=r"(id));
-    if (threadIdx.x != 0) return;
+    if (threadIdx.x != 0 || x[row] == -14) return;
     if (x[row] == -13) __trap();
     y[row] = x[row] + 1;
     sm[row] = id;
