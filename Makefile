@@ -32,6 +32,7 @@ test-torch:
 	@scripts/torch.sh test
 
 test-full: test
+	@scripts/clients.sh perf_analyzer
 	@scripts/torch.sh test-full
 	$(MAKE) test BUILD="$(BUILD)/cpu-only" CMAKE_FLAGS="$(CMAKE_FLAGS) -DLANEWAY_CUDA=OFF"
 	$(MAKE) all BUILD="$(BUILD)/every-architecture" CUDA_ARCH=all

@@ -3,7 +3,7 @@
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-foreach(name inference control)
+foreach(name inference control health reflection wire_request)
   set(stem ${generated}/proto/${name})
   add_custom_command(
     OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h ${stem}.desc
@@ -13,15 +13,16 @@ foreach(name inference control)
             ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto
     DEPENDS ${name}.proto
     VERBATIM)
-  list(APPEND messages ${stem}.pb.cc)
-  list(APPEND services ${stem}.grpc.pb.cc)
 endforeach()
 file(MAKE_DIRECTORY ${generated}/proto)
 
-add_library(laneway_proto STATIC ${messages})
+set(stem ${generated}/proto)
+add_library(laneway_proto STATIC
+  ${stem}/control.pb.cc ${stem}/health.pb.cc ${stem}/inference.pb.cc ${stem}/reflection.pb.cc
+  ${stem}/wire_request.pb.cc)
 target_include_directories(laneway_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 target_link_libraries(laneway_proto PUBLIC protobuf::libprotobuf)
 
-add_library(laneway_services STATIC ${services})
+add_library(laneway_services STATIC ${stem}/control.grpc.pb.cc ${stem}/inference.grpc.pb.cc)
 target_link_libraries(laneway_services PUBLIC laneway_proto gRPC::grpc++)
 set_target_properties(laneway_proto laneway_services PROPERTIES COMPILE_WARNING_AS_ERROR OFF)

@@ -11,7 +11,7 @@ build_packages=(
   libgoogle-perftools-dev
   libc-ares-dev libre2-dev libssl-dev zlib1g-dev libcurl4-openssl-dev libcivetweb-dev
 )
-test_packages=(libgtest-dev libgmock-dev python3 python3-venv ca-certificates)
+test_packages=(libgtest-dev libgmock-dev python3 python3-venv ca-certificates openssl)
 lint_packages=(git clang-format-19 "clang-${LLVM:-22}" "clang-tidy-${LLVM:-22}")
 
 install_packages() {
@@ -59,6 +59,7 @@ case ${1:-} in
   test)
     install_packages "${build_packages[@]}" "${test_packages[@]}"
     install_python_tools
+    scripts/clients.sh grpcurl
     ;;
   lint)
     install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"

@@ -38,10 +38,8 @@ else
     python3 -m venv "$own"
     own_pip "${wheels[@]}" "torch==2.11.0$variant" numpy
   fi
-  # Triton's client needs an older protobuf than requirements-dev.txt has.
   if [[ $goal == test* ]]; then
-    own_pip -c <(grep -v ^protobuf requirements-dev.txt) \
-      grpcio numpy prometheus_client protobuf pytest PyYAML
+    own_pip -c requirements-dev.txt grpcio numpy prometheus_client protobuf pytest PyYAML
   fi
   if [[ $goal == test-full ]]; then
     own_pip "${wheels[@]}" "torch==2.11.0$variant" -r examples/pytorch/requirements.txt

@@ -10,8 +10,9 @@ add_library(laneway_state STATIC catalog.cc orders.cc reload_plan.cc state.cc)
 target_link_libraries(laneway_state PUBLIC laneway_config laneway_histogram laneway_schedule)
 laneway_join_sources(laneway_state)
 
-add_library(laneway_server STATIC announce.cc commands.cc news.cc serve.cc signals.cc)
+add_library(laneway_server STATIC announce.cc commands.cc log.cc news.cc serve.cc signals.cc)
 # With the C library's allocator, a saturated server is a fifth slower.
 find_library(LANEWAY_TCMALLOC tcmalloc_minimal REQUIRED)
 target_link_libraries(laneway_server
-  PRIVATE laneway_metrics laneway_rpc laneway_protocol spdlog::spdlog CLI11::CLI11 ${LANEWAY_TCMALLOC})
+  PRIVATE laneway_metrics laneway_rpc laneway_protocol gRPC::gpr spdlog::spdlog CLI11::CLI11
+          ${LANEWAY_TCMALLOC})

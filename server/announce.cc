@@ -9,6 +9,12 @@
 namespace laneway {
 namespace {
 
+// Words in capitals are for the user to fill in.
+std::string TlsFlagsFor(const std::optional<TlsConfig>& tls) {
+  if (!tls) return "";
+  return tls->client_ca ? " --tls-ca CA --tls-cert CERT --tls-key KEY" : " --tls-ca CA";
+}
+
 // A command that will work when pasted, from where the user stands.
 std::string CommandToTry(const Catalog& catalog, const Address& address) {
   const std::string relative = std::filesystem::proximate(ExecutablePath());
@@ -19,7 +25,8 @@ std::string CommandToTry(const Catalog& catalog, const Address& address) {
   const auto score = FindModel(catalog, "score", "");
   const bool usual = address.ToString() == DefaultConfig().listen.ToString();
   return Cat(plain ? program : Quote(program), " send ", models[score.value_or(0)].spec.name,
-             " --random", usual ? "" : " --target " + address.ToString());
+             " --random", usual ? "" : " --target " + address.ToString(),
+             TlsFlagsFor(catalog.config.service.tls));
 }
 
 }  // namespace

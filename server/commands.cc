@@ -18,6 +18,7 @@ struct ServeFlags {
   std::optional<std::string> metrics;
   std::optional<std::string> device;
   std::optional<std::string> isolation;
+  std::optional<std::string> log;
   std::vector<std::string> slices;
   std::vector<std::string> shares;
   std::vector<std::string> targets;
@@ -43,6 +44,7 @@ absl::StatusOr<Config> ConfigFrom(const ServeFlags& flags) {
   LANEWAY_RETURN_IF_ERROR(Override(config.device, "--device", flags.device, ParseDeviceChoice));
   LANEWAY_RETURN_IF_ERROR(
       Override(config.isolation, "--isolation", flags.isolation, ParseIsolationMode));
+  LANEWAY_RETURN_IF_ERROR(Override(config.service.log, "--log", flags.log, ParseLogFormat));
   for (const auto& [flag, texts, apply] :
        {std::tuple("--slice", &flags.slices, &OverrideSlice),
         std::tuple("--share", &flags.shares, &OverrideShare),
@@ -75,6 +77,7 @@ void AddServe(CLI::App& app, Command& chosen) {
                   "auto, none, streams, priority, clamp, fence, gate, clamp+gate, fence+gate, mps "
                   "or timeslice")
       ->type_name("MODE");
+  serve.add_option("--log", flags->log, "text or json")->type_name("FORMAT");
   serve.add_option("--p99-target", flags->targets, "A lane's p99_target, such as fast=1ms")
       ->type_name("LANE=TARGET");
   serve.add_option("--share", flags->shares, "A lane's gpu_share, such as bulk=88%")

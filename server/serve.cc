@@ -1,7 +1,6 @@
 #include "server/serve.h"
 
 #include <gperftools/malloc_extension.h>
-#include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
 #include <future>
@@ -9,12 +8,14 @@
 
 #include "core/status.h"
 #include "server/announce.h"
+#include "server/log.h"
 #include "server/metrics/exporter.h"
 #include "server/news.h"
 #include "server/pool/supervisor.h"
 #include "server/pool/worker_setup.h"
 #include "server/rpc/floor.h"
 #include "server/rpc/front_end.h"
+#include "server/rpc/tls.h"
 #include "server/signals.h"
 
 namespace laneway {
@@ -23,12 +24,17 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
-void PrepareServerProcess() {
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("laneway"));
-  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
+void PrepareServerProcess(const Config& config) {
+  StartLog(config.service.log);
   // Unmapping a large message's memory interrupts every core that runs one of this process's
   // threads, the pollers too. So memory is kept while traffic flows, and shed when it stops.
   MallocExtension::instance()->SetMemoryReleaseRate(0);
+}
+
+std::uint64_t AllocatedBytes() {
+  std::size_t bytes = 0;
+  MallocExtension::instance()->GetNumericProperty("generic.current_allocated_bytes", &bytes);
+  return bytes;
 }
 
 void KeepHouseUntilStopped(ServerState& state, const FrontEnd& front_end, Signals& signals) {
@@ -78,13 +84,15 @@ absl::Status Serve(const ConfigSource& source, bool exit_with_stdin) {
     return config;
   };
   LANEWAY_ASSIGN_OR_RETURN(Config config, read());
-  PrepareServerProcess();
+  PrepareServerProcess(config);
   Signals signals(exit_with_stdin);
   for (const std::string& warning : config.warnings) spdlog::warn("{}", warning);
+  if (const auto warning = PlaintextWarning(config)) spdlog::warn("{}", *warning);
   LANEWAY_ASSIGN_OR_RETURN(const auto state, ServerState::Make(std::move(config)));
   Dispatcher dispatcher(*state);
   // The ports come first, so that a busy one is reported before the models have taken their time.
-  LANEWAY_ASSIGN_OR_RETURN(const auto front_end, FrontEnd::Start(*state, dispatcher));
+  LANEWAY_ASSIGN_OR_RETURN(const auto front_end,
+                           FrontEnd::Start(*state, dispatcher, AllocatedBytes));
   const auto exporter = Exporter::Start(*state);
   if (!exporter.ok()) {
     state->orders.Close();
@@ -112,7 +120,7 @@ absl::Status Serve(const ConfigSource& source, bool exit_with_stdin) {
 
 absl::Status ServeFloorOf(const std::optional<std::string>& model, Config config,
                           bool exit_with_stdin) {
-  PrepareServerProcess();
+  PrepareServerProcess(config);
   Signals signals(exit_with_stdin);
   config.lanes.resize(1);
   config.lanes[0].gpu_share.reset();

@@ -33,7 +33,8 @@ void ReadAddresses(const Field& root, Config& config) {
 
 Config ReadRoot(const Field& root) {
   root.AllowKeys({"listen", "metrics", "device", "isolation", "polling", "max_message", "drain",
-                  "mps", "lanes", "models", "rules"});
+                  "mps", "log", "model_control", "shared_memory", "max_regions", "tls",
+                  "connections", "lanes", "models", "rules"});
   Config config = DefaultConfig();
   ReadAddresses(root, config);
   if (const auto device = root.Find("device")) config.device = device->Parse(ParseDeviceChoice);
@@ -47,7 +48,7 @@ Config ReadRoot(const Field& root) {
     mps->AllowKeys({"pipe_directory"});
     if (const auto pipes = mps->Find("pipe_directory")) config.mps_pipe_directory = pipes->Path();
   }
-  config.service = ReadService(root);
+  config.service = ReadService(root, config.max_message);
   if (const auto lanes = root.Find("lanes")) config.lanes = ReadLanes(*lanes, config.warnings);
   const auto models = root.Find("models");
   config.models = models ? ReadModels(*models, config.lanes) : BuiltInModels(config.lanes.size());

@@ -1,21 +1,71 @@
 // How the server meets its clients. A reload changes none of it.
 #pragma once
 
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+#include "core/clock.h"
+
 namespace YAML {  // NOLINT(readability-identifier-naming): yaml-cpp's own namespace.
 class Emitter;
 }
 
 namespace laneway {
 
-struct ServiceConfig {};
+enum class LogFormat : std::uint8_t { kText, kJson };
+
+// PEM files.
+struct TlsConfig {
+  std::filesystem::path cert;
+  std::filesystem::path key;
+  std::optional<std::filesystem::path> client_ca;  // If set, clients need a certificate from it.
+
+  bool operator==(const TlsConfig&) const = default;
+};
+
+struct ConnectionLimits {
+  std::uint64_t max = 4096;
+  std::uint64_t calls = 4096;         // At once, on one connection.
+  std::uint64_t metadata = 64 << 10;  // Above what Envoy lets through.
+  // For all connections together, beside what the lanes' queues hold. Unset, MemoryFor chooses.
+  std::optional<std::uint64_t> memory;
+  // One ModelStreamInfer call is read while it has fewer messages in flight, and fewer bytes of
+  // replies unsent.
+  std::uint64_t stream_messages = 1024;
+  std::uint64_t stream_bytes = 64 << 20;
+  Duration keepalive = std::chrono::minutes(1);
+  Duration keepalive_timeout = std::chrono::seconds(20);
+  Duration min_ping_interval = std::chrono::seconds(1);
+  std::optional<Duration> max_idle;
+  std::optional<Duration> max_age;
+  std::optional<Duration> max_age_grace;
+
+  [[nodiscard]] std::uint64_t MemoryFor(std::uint64_t max_message) const;
+  bool operator==(const ConnectionLimits&) const = default;
+};
+
+struct ServiceConfig {
+  LogFormat log = LogFormat::kText;
+  bool model_control = false;        // Whether clients may load and unload models.
+  std::uint64_t shared_regions = 0;  // The most at once; 0 is `shared_memory: off`.
+  std::optional<TlsConfig> tls;
+  ConnectionLimits connections;
+
+  bool operator==(const ServiceConfig&) const = default;
+};
+
+absl::StatusOr<LogFormat> ParseLogFormat(std::string_view text);
 
 namespace config {
-
 class Field;
 
 // Both work on the top level of the file, whose keys load.cc lists.
-ServiceConfig ReadService(const Field& root);
+ServiceConfig ReadService(const Field& root, std::uint64_t max_message);
 void EmitService(YAML::Emitter& out, const ServiceConfig& service);
-
 }  // namespace config
+
 }  // namespace laneway

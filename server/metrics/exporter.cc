@@ -147,6 +147,17 @@ void AddWorkers(Scrape& scrape, const ServerState& state) {
   }
 }
 
+void AddConnections(Scrape& scrape, const ConnectionMetrics& connections) {
+  scrape.Gauge("connections", "Clients' connections that are open.", {}, connections.open.load());
+  scrape.Gauge("connection_memory_bytes", "Memory that counts against connections.memory.", {},
+               connections.memory.load());
+  for (const auto& [limit, count] : {std::pair("max", connections.refused.load()),
+                                     std::pair("memory", connections.shed.load())}) {
+    scrape.Counter("connections_closed_total", "Connections closed at a limit.", {{"limit", limit}},
+                   count);
+  }
+}
+
 void AddSteering(Scrape& scrape, const Catalog& catalog, const ControllerView& view) {
   const Config& config = catalog.config;
   for (std::size_t i = 0; i < view.lanes.size(); ++i) {
@@ -220,6 +231,7 @@ class StateCollector final : public prometheus::Collectable {
                  {{"version", LANEWAY_VERSION}, {"cuda", LANEWAY_CUDA_VERSION}}, 1);
     scrape.Gauge("ready", "1 while the server takes messages.", {}, state_.ready());
     AddWorkers(scrape, state_);
+    AddConnections(scrape, state_.metrics.connections);
     AddOutcomes(scrape, {{"lane", ""}, {"model", ""}}, state_.metrics.unrouted);
     const std::shared_ptr<const Catalog> catalog = state_.catalog();
     for (std::size_t i = 0; i < catalog->config.lanes.size(); ++i) {

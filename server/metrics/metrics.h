@@ -69,6 +69,13 @@ struct LaneMetrics {
   std::atomic<std::uint64_t> queue_bytes = 0;
 };
 
+struct ConnectionMetrics {
+  std::atomic<std::uint64_t> open = 0;
+  std::atomic<std::uint64_t> memory = 0;
+  std::atomic<std::uint64_t> refused = 0;  // By connections.max.
+  std::atomic<std::uint64_t> shed = 0;     // By connections.memory.
+};
+
 class Metrics {
  public:
   explicit Metrics(std::size_t lane_count) : lanes(lane_count) {}
@@ -92,6 +99,7 @@ class Metrics {
   }
 
   std::deque<LaneMetrics> lanes;
+  ConnectionMetrics connections;
   OutcomeCounts unrouted;  // Messages that named no known model.
   std::atomic<std::uint64_t> reloads_ok = 0;
   std::atomic<std::uint64_t> reloads_failed = 0;

@@ -1,24 +1,42 @@
-// The state of each call in progress. A call owns itself, and waits for the next of its kind.
+// What the calls in progress share. A call owns itself, and waits for the next of its kind.
 #pragma once
 
-#include <atomic>
-#include <deque>
+#include <absl/container/flat_hash_map.h>
 
-#include "server/pool/dispatcher.h"
-#include "server/rpc/intake.h"
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "server/pool/task_thread.h"
+#include "server/rpc/connections.h"
+#include "server/rpc/inference.h"
 #include "server/rpc/transport.h"
-#include "server/state.h"
 
 namespace laneway {
 
-struct CallSite {
-  ServerState& state;
-  Dispatcher& dispatcher;
+class StreamCall;
+
+// The StreamCalls that are not over. Any thread may call anything.
+class OpenCalls {
+ public:
+  void Add(const std::shared_ptr<StreamCall>& call);
+  void Remove(const StreamCall& call);
+  void Tick();
+
+ private:
+  std::mutex mutex_;
+  absl::flat_hash_map<const StreamCall*, std::shared_ptr<StreamCall>> calls_;  // Guarded by mutex_.
+};
+
+struct CallSite : Admission {
   Transport& transport;
-  std::atomic<TimePoint> last_traffic{};
+  Connections& connections;
+  const ConnectionLimits& limits = state.config.service.connections;
   // The queue may shut down only when no call could still start an operation on it.
   std::atomic<int> live_calls = 0;
-  std::deque<Intake> intakes{state.config.lanes.begin(), state.config.lanes.end()};
+  std::atomic<bool> stopping = false;
+  OpenCalls open_calls;
+  TaskThread control{"control"};
 };
 
 class LiveCall {
@@ -32,8 +50,17 @@ class LiveCall {
   CallSite& site_;
 };
 
-// These wait for calls until the transport's server shuts down.
+// Waits for ModelInfer calls until the transport's server shuts down.
 void AwaitInferCalls(CallSite& site);
-void AwaitDescribeCalls(CallSite& site);
+
+// These two keep the account of the call's connection. The first empties `wire`.
+Payload TakePayload(CallSite& site, const grpc::ServerContext& context, grpc::ByteBuffer& wire);
+grpc::ByteBuffer ReplyBuffer(CallSite& site, const grpc::ServerContext& context, std::string wire);
+
+TimePoint DeadlineOf(const grpc::ServerContext& context, TimePoint now);
+bool CarriesHeader(const grpc::ServerContext& context, const std::string& name,
+                   const std::string& value);
+// For a call that is about to be refused. A client with a retry policy waits that long.
+void AskToRetryAfter(grpc::ServerContext& context, Duration wait);
 
 }  // namespace laneway

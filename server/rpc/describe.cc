@@ -38,11 +38,15 @@ absl::StatusOr<inference::ModelReadyResponse> Describe(
 }
 
 absl::StatusOr<inference::ServerMetadataResponse> Describe(
-    const ServerState& /*state*/, const inference::ServerMetadataRequest& /*request*/) {
+    const ServerState& state, const inference::ServerMetadataRequest& /*request*/) {
   inference::ServerMetadataResponse response;
   response.set_name("laneway");
   response.set_version(LANEWAY_VERSION);
   response.add_extensions("schedule_policy");  // The `priority` and `timeout` parameters.
+  response.add_extensions("model_configuration");
+  response.add_extensions("statistics");
+  if (state.config.service.model_control) response.add_extensions("model_repository");
+  if (state.config.service.shared_regions != 0) response.add_extensions("system_shared_memory");
   return response;
 }
 

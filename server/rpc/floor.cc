@@ -63,10 +63,11 @@ class EchoFloor final : public Floor, private EventSource {
   }
 
   absl::Status Learn(const grpc::ByteBuffer& wire) {
-    LANEWAY_ASSIGN_OR_RETURN(const WireRequest first, ParseRequest(CordOf(wire)));
-    LANEWAY_ASSIGN_OR_RETURN(ValidRequest valid,
-                             ValidateRequest(first, catalog_->report.models[0]));
-    if (TotalBytes(valid.inputs) > channel_.slot_bytes()) {
+    LANEWAY_ASSIGN_OR_RETURN(const WireRequest first, ParseRequest(PayloadOf(wire).bytes));
+    LANEWAY_ASSIGN_OR_RETURN(
+        ValidRequest valid,
+        ValidateRequest(first, catalog_->report.models[0], channel_.slot_bytes(), Regions(0)));
+    if (valid.bytes > channel_.slot_bytes()) {
       return absl::ResourceExhaustedError("the message is over max_message");
     }
     learned_ = std::move(valid);

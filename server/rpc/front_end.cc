@@ -1,9 +1,10 @@
 #include "server/rpc/front_end.h"
 
 #include "core/status.h"
-#include "server/rpc/calls.h"
+#include "server/rpc/keeper.h"
 #include "server/rpc/pollers.h"
 #include "server/rpc/socket_watch.h"
+#include "server/rpc/stream_call.h"
 
 namespace laneway {
 namespace {
@@ -18,10 +19,21 @@ constexpr int kEmptyPollsInAGap = 4;
 
 class GrpcFrontEnd final : public FrontEnd, private EventSource {
  public:
-  GrpcFrontEnd(ServerState& state, Dispatcher& dispatcher, std::unique_ptr<Transport> transport)
-      : transport_(std::move(transport)), site_{state, dispatcher, *transport_} {
+  GrpcFrontEnd(ServerState& state, Dispatcher& dispatcher, MemoryGauge allocated,
+               std::unique_ptr<Transport> transport)
+      : connections_(state, transport->address.port, [this] { keeper_.Hurry(); }),
+        transport_(std::move(transport)),
+        site_{{state, dispatcher}, *transport_, connections_} {
     AwaitInferCalls(site_);
-    AwaitDescribeCalls(site_);
+    StreamCall::Await(site_);
+    keeper_.Start([this, allocated, at_rest = allocated()] {
+      // Queues are read on both sides of the allocator, since messages move meanwhile.
+      const std::uint64_t queued_before = QueuedBytes();
+      const std::uint64_t total = allocated();
+      const std::uint64_t others = at_rest + std::max(queued_before, QueuedBytes());
+      connections_.Review(total - std::min(total, others), Clock::now());
+      site_.open_calls.Tick();
+    });
     pollers_.emplace(static_cast<EventSource&>(*this),
                      state.polling ? Pollers::CountFor(UsableCores()) : 0);
   }
@@ -29,6 +41,9 @@ class GrpcFrontEnd final : public FrontEnd, private EventSource {
   GrpcFrontEnd& operator=(const GrpcFrontEnd&) = delete;
 
   ~GrpcFrontEnd() override {
+    keeper_.Stop();
+    site_.stopping = true;
+    site_.open_calls.Tick();
     transport_->server->Shutdown(std::chrono::system_clock::now() + kLastReadLimit);
     while (site_.live_calls != 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
     transport_->queue->Shutdown();
@@ -41,6 +56,13 @@ class GrpcFrontEnd final : public FrontEnd, private EventSource {
   }
 
  private:
+  [[nodiscard]] std::uint64_t QueuedBytes() const {
+    std::uint64_t bytes = 0;
+    for (const LaneMetrics& lane : site_.state.metrics.lanes) bytes += lane.queue_bytes;
+    for (const Intake& intake : site_.intakes) bytes += intake.bytes();
+    return bytes;
+  }
+
   bool Step(bool wait) override {
     thread_local std::uint64_t unbroken = 0;
     thread_local int empty_polls = 0;
@@ -58,6 +80,8 @@ class GrpcFrontEnd final : public FrontEnd, private EventSource {
 
   void SetPolled(bool polled) override { site_.dispatcher.SetPolled(polled); }
 
+  Keeper keeper_;
+  Connections connections_;
   std::unique_ptr<Transport> transport_;
   CallSite site_;
   std::optional<Pollers> pollers_;
@@ -66,9 +90,10 @@ class GrpcFrontEnd final : public FrontEnd, private EventSource {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<FrontEnd>> FrontEnd::Start(ServerState& state,
-                                                          Dispatcher& dispatcher) {
+                                                          Dispatcher& dispatcher,
+                                                          MemoryGauge allocated) {
   LANEWAY_ASSIGN_OR_RETURN(std::unique_ptr<Transport> transport, Transport::Listen(state.config));
-  return std::make_unique<GrpcFrontEnd>(state, dispatcher, std::move(transport));
+  return std::make_unique<GrpcFrontEnd>(state, dispatcher, allocated, std::move(transport));
 }
 
 }  // namespace laneway

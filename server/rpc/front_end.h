@@ -14,9 +14,11 @@ namespace laneway {
 // message, so close the dispatcher and stop the worker first.
 class FrontEnd {
  public:
+  using MemoryGauge = std::uint64_t (*)();  // The bytes that the process has allocated.
+
   // `state` and `dispatcher` must outlive it.
-  static absl::StatusOr<std::unique_ptr<FrontEnd>> Start(ServerState& state,
-                                                         Dispatcher& dispatcher);
+  static absl::StatusOr<std::unique_ptr<FrontEnd>> Start(ServerState& state, Dispatcher& dispatcher,
+                                                         MemoryGauge allocated);
   virtual ~FrontEnd() = default;
 
   [[nodiscard]] virtual const Address& address() const = 0;

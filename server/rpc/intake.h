@@ -19,6 +19,7 @@ class Intake {
 
   // Runs `parse` later. UNAVAILABLE if the lane's queue.bytes of requests already wait here.
   absl::Status Post(std::uint64_t bytes, const LaneConfig& lane, std::function<void()> parse);
+  [[nodiscard]] std::uint64_t bytes() const { return bytes_; }  // Of those that wait.
 
  private:
   std::atomic<std::uint64_t> bytes_ = 0;

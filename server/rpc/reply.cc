@@ -5,13 +5,36 @@
 
 #include <array>
 
+#include "core/text.h"
 #include "proto/inference.pb.h"
 
 namespace laneway {
+namespace {
+
+using google::protobuf::io::CodedOutputStream;
+using inference::ModelInferResponse;
+using inference::ModelStreamInferResponse;
+
+// Every request on a stream has one reply, so each is its last.
+constexpr const char* kFinalParameter = "triton_final_response";
+
+// These two are for a field with a length, and a number below 16.
+std::size_t FieldSize(std::size_t bytes) {
+  return 1 + CodedOutputStream::VarintSize64(bytes) + bytes;
+}
+
+void BeginField(std::uint32_t number, std::size_t bytes, std::string& wire) {
+  constexpr std::uint32_t kLengthDelimited = 2;
+  std::array<std::uint8_t, 16> prefix{};
+  const std::uint8_t* end = CodedOutputStream::WriteVarint64ToArray(
+      bytes, CodedOutputStream::WriteTagToArray((number * 8) + kLengthDelimited, prefix.data()));
+  wire.append(reinterpret_cast<const char*>(prefix.data()),
+              static_cast<std::size_t>(end - prefix.data()));
+}
+
+}  // namespace
 
 std::string EncodeReply(const ReplyParts& parts) {
-  using google::protobuf::io::CodedOutputStream;
-  using inference::ModelInferResponse;
   alignas(8) std::array<char, 2048> block;  // NOLINT(*-member-init): the arena's to write.
   google::protobuf::Arena arena(block.data(), block.size());
   ModelInferResponse& head = *ModelInferResponse::default_instance().New(&arena);
@@ -22,33 +45,39 @@ std::string EncodeReply(const ReplyParts& parts) {
   parameters["lane"].set_string_param(parts.lane);
   parameters["queue_us"].set_int64_param(parts.queued / std::chrono::microseconds(1));
   parameters["compute_us"].set_int64_param(parts.compute / std::chrono::microseconds(1));
-  std::array<std::uint8_t, 16> prefix{};
-  std::size_t raw_bytes = 0;
+  if (parts.streamed) parameters[kFinalParameter].set_bool_param(true);
+  std::size_t size = 0;
   for (const std::size_t index : parts.chosen) {
     auto& output = *head.add_outputs();
     output.set_name(parts.specs[index].name);
     output.set_datatype(std::string(DataTypeName(parts.specs[index].type)));
     output.mutable_shape()->Add(parts.outputs[index].shape.begin(),
                                 parts.outputs[index].shape.end());
-    raw_bytes += prefix.size() + parts.outputs[index].data.size();
+    size += FieldSize(parts.outputs[index].data.size());
   }
+  size += head.ByteSizeLong();
 
   // Fields may follow a serialised message, so the tensors need never be copied into one.
   std::string wire;
-  wire.reserve(head.ByteSizeLong() + raw_bytes);
+  wire.reserve(FieldSize(size));
+  if (parts.streamed) BeginField(ModelStreamInferResponse::kInferResponseFieldNumber, size, wire);
   head.AppendToString(&wire);
-  constexpr std::uint32_t kLengthDelimited = 2;
-  constexpr std::uint32_t kRawTag =
-      (ModelInferResponse::kRawOutputContentsFieldNumber * 8) + kLengthDelimited;
   for (const std::size_t index : parts.chosen) {
     const std::string_view data = parts.outputs[index].data;
-    const std::uint8_t* end = CodedOutputStream::WriteVarint64ToArray(
-        data.size(), CodedOutputStream::WriteTagToArray(kRawTag, prefix.data()));
-    wire.append(reinterpret_cast<const char*>(prefix.data()),
-                static_cast<std::size_t>(end - prefix.data()));
+    BeginField(ModelInferResponse::kRawOutputContentsFieldNumber, data.size(), wire);
     wire.append(data);
   }
   return wire;
+}
+
+std::string EncodeStreamError(const std::string& id, const absl::Status& error) {
+  ModelStreamInferResponse response;
+  // Clients cannot parse a reply whose strings are not UTF-8, and a handler's text may not be.
+  response.set_error_message(OneLine(std::string(error.message())));
+  ModelInferResponse& inner = *response.mutable_infer_response();
+  inner.set_id(id);
+  (*inner.mutable_parameters())[kFinalParameter].set_bool_param(true);
+  return response.SerializeAsString();
 }
 
 }  // namespace laneway

@@ -1,6 +1,8 @@
 // The answer to an inference request, as bytes for the wire.
 #pragma once
 
+#include <absl/status/status.h>
+
 #include <span>
 #include <string>
 
@@ -19,9 +21,14 @@ struct ReplyParts {
   std::span<const TensorSpec> specs;
   const Tensors& outputs;
   std::span<const std::size_t> chosen;  // Indices into both.
+  bool streamed = false;
 };
 
-// A serialised ModelInferResponse. It copies the outputs once.
+// A serialised ModelInferResponse, or if `streamed` a ModelStreamInferResponse. It copies the
+// outputs once.
 std::string EncodeReply(const ReplyParts& parts);
+
+// A serialised ModelStreamInferResponse.
+std::string EncodeStreamError(const std::string& id, const absl::Status& error);
 
 }  // namespace laneway

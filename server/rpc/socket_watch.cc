@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <optional>
 #include <span>
 #include <vector>
@@ -27,15 +28,18 @@ constexpr Duration kStaysSlow = std::chrono::milliseconds(200);
 thread_local const std::function<void()>* this_threads_watcher = nullptr;
 thread_local std::optional<int> writes_since_hold;
 thread_local std::vector<int> held_sockets;
+std::atomic<SocketOwner*> socket_owner = nullptr;
+std::atomic<bool> counting_reads = false;
 
 struct SocketNotes {
   std::atomic<TimePoint> slow_until;
   std::atomic<std::size_t> small_writes;  // Since the last read.
+  std::atomic<std::uint64_t> unclaimed;
 };
 
-// Sockets that share an entry only cause each other a few wrong guesses.
+// There are more entries than connections.max allows. Pages that no socket uses take no memory.
 SocketNotes& NotesOn(int fd) {
-  static constinit std::array<SocketNotes, 4096> notes{};
+  static constinit std::array<SocketNotes, 65536> notes{};
   return notes.at(static_cast<std::size_t>(fd) % notes.size());
 }
 
@@ -85,20 +89,45 @@ void ReleaseWrites() {
   held_sockets.clear();
 }
 
+void SetSocketOwner(SocketOwner* owner) { socket_owner = owner; }
+
+void CountReads(bool counting) { counting_reads.store(counting, std::memory_order_relaxed); }
+
+bool CountingReads() { return counting_reads.load(std::memory_order_relaxed); }
+
+std::uint64_t UnclaimedOn(int fd) { return NotesOn(fd).unclaimed.load(std::memory_order_relaxed); }
+
+void ClaimOn(int fd, std::uint64_t bytes) {
+  std::uint64_t before = UnclaimedOn(fd);
+  while (!NotesOn(fd).unclaimed.compare_exchange_weak(before, before - std::min(before, bytes))) {
+  }
+}
+
+void CutOff(int fd) {
+  // Closing it then discards what the kernel holds for a client that does not read.
+  constexpr linger kAtOnce{.l_onoff = 1, .l_linger = 0};
+  setsockopt(fd, SOL_SOCKET, SO_LINGER, &kAtOnce, sizeof kAtOnce);
+  syscall(SYS_shutdown, fd, SHUT_RDWR);
+}
+
 }  // namespace laneway
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's are reserved.
 extern "C" ssize_t recvmsg(int fd, msghdr* message, int flags) {
-  if (laneway::this_threads_watcher == nullptr) return syscall(SYS_recvmsg, fd, message, flags);
   // A connection of small messages reads into small buffers, and is spared the question.
-  if (int waiting = 0; !laneway::NoteTransfer(fd, 0) &&
+  if (int waiting = 0; laneway::this_threads_watcher != nullptr && !laneway::NoteTransfer(fd, 0) &&
                        laneway::CapacityOf(*message) > laneway::kLargeTransfer &&
                        ioctl(fd, FIONREAD, &waiting) == 0) {
     laneway::NoteTransfer(fd, laneway::BeyondSmallRequests(fd, static_cast<std::size_t>(waiting)));
   }
   const ssize_t received = syscall(SYS_recvmsg, fd, message, flags);
   if (received > 0) {
-    laneway::NoteTransfer(fd, laneway::BeyondSmallRequests(fd, static_cast<std::size_t>(received)));
+    const auto bytes = static_cast<std::size_t>(received);
+    const bool slow = laneway::NoteTransfer(fd, laneway::BeyondSmallRequests(fd, bytes));
+    if (laneway::CountingReads()) laneway::NotesOn(fd).unclaimed += bytes;
+    if (laneway::SocketOwner* owner = laneway::socket_owner; slow && owner != nullptr) {
+      owner->OnLargeTransfer(bytes);
+    }
     laneway::NotesOn(fd).small_writes.store(0, std::memory_order_relaxed);
   }
   return received;
@@ -108,6 +137,7 @@ extern "C" ssize_t sendmsg(int fd, const msghdr* message, int flags) {
   const std::size_t bytes = laneway::CapacityOf(*message);
   if (bytes >= laneway::kLeastReply && bytes < laneway::kLargeTransfer) {
     laneway::NotesOn(fd).small_writes.fetch_add(1, std::memory_order_relaxed);
+    if (laneway::CountingReads()) laneway::ClaimOn(fd, laneway::kUntracedMessage);
   }
   laneway::NoteTransfer(fd, bytes);
   if (laneway::writes_since_hold && ++*laneway::writes_since_hold > 2) {
@@ -115,5 +145,24 @@ extern "C" ssize_t sendmsg(int fd, const msghdr* message, int flags) {
     if (std::ranges::count(laneway::held_sockets, fd) == 0) laneway::held_sockets.push_back(fd);
   }
   return syscall(SYS_sendmsg, fd, message, flags);
+}
+
+extern "C" int accept4(int listener, sockaddr* peer, socklen_t* size, int flags) {
+  laneway::SocketOwner* owner = laneway::socket_owner;
+  const auto fd = static_cast<int>(syscall(SYS_accept4, listener, peer, size, flags));
+  if (owner == nullptr) return fd;
+  if (fd >= 0 && owner->Admit(fd)) return fd;
+  if (fd >= 0) {
+    close(fd);
+    errno = EINTR;  // gRPC asks again.
+  } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
+    errno = EAGAIN;  // These pass, but would end gRPC's listening for good.
+  }
+  return -1;
+}
+
+extern "C" int shutdown(int fd, int how) noexcept {
+  if (laneway::SocketOwner* owner = laneway::socket_owner) owner->Forget(fd);
+  return static_cast<int>(syscall(SYS_shutdown, fd, how));
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -4,8 +4,11 @@
 // make the same system calls as the C library's, and note which sockets carry large messages.
 // Timing each step is no substitute: a small message on a slow host takes as long as part of a
 // large one on a fast host, and false alarms cost more than the stalls do.
+//
+// It defines accept4 and shutdown too, which is how gRPC begins and ends each connection.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 
 namespace laneway {
@@ -33,5 +36,32 @@ void WarnOfSlowWork();
 // work releases them too.
 void HoldWrites();
 void ReleaseWrites();
+
+// Hears of every connection that accept4 takes. These run inside gRPC, and must not call it.
+class SocketOwner {
+ public:
+  virtual bool Admit(int fd) = 0;   // If not, it is closed, and gRPC never sees it.
+  virtual void Forget(int fd) = 0;  // It is about to close. It may be any socket.
+  virtual void OnLargeTransfer(std::size_t bytes) = 0;
+
+ protected:
+  ~SocketOwner() = default;
+};
+
+void SetSocketOwner(SocketOwner* owner);  // While no thread polls.
+
+// Finding a call's connection takes an allocation and a lock, which a message under this size is
+// spared. Each write to a socket claims this much instead.
+inline constexpr std::uint64_t kUntracedMessage = std::uint64_t{32} << 10U;
+
+void CountReads(bool counting);
+bool CountingReads();
+
+// The bytes counted on a socket, less those claimed: about what gRPC holds of unfinished requests.
+std::uint64_t UnclaimedOn(int fd);
+void ClaimOn(int fd, std::uint64_t bytes);
+
+// Ends a connection as if its client had, without telling the owner.
+void CutOff(int fd);
 
 }  // namespace laneway

@@ -4,13 +4,14 @@
 #include <absl/status/statusor.h>
 #include <absl/strings/cord.h>
 #include <grpcpp/completion_queue.h>
+#include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/server.h>
 
 #include <memory>
 
-#include "proto/control.grpc.pb.h"
 #include "proto/inference.grpc.pb.h"
 #include "server/config/config.h"
+#include "server/rpc/payload.h"
 
 namespace laneway {
 
@@ -25,11 +26,11 @@ class CallEvent {
 
 struct Transport {
   using Base = inference::GRPCInferenceService;
-  // ModelInfer comes and goes as bytes, so that a large one is not parsed by a polling thread.
-  using Inference = Base::WithRawMethod_ModelInfer<
-      Base::WithAsyncMethod_ServerLive<Base::WithAsyncMethod_ServerReady<
-          Base::WithAsyncMethod_ModelReady<Base::WithAsyncMethod_ServerMetadata<
-              Base::WithAsyncMethod_ModelMetadata<Base::Service>>>>>>;
+  // Every message comes and goes as bytes, so that a large one is not parsed by a polling thread.
+  // ModelInfer alone is known to gRPC, which then reports a call and its request as one event.
+  struct Inference : Base::WithRawMethod_ModelInfer<Base::Service> {
+    Inference();
+  };
 
   // Listens on the configuration's `listen`.
   static absl::StatusOr<std::unique_ptr<Transport>> Listen(const Config& config);
@@ -39,13 +40,13 @@ struct Transport {
 
   Address address;  // With the port really taken.
   Inference inference;
-  control::Control::AsyncService control;
+  grpc::AsyncGenericService others;  // Every other method, of any service.
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   std::unique_ptr<grpc::Server> server;
 };
 
 // Shares the buffer's memory.
-absl::Cord CordOf(const grpc::ByteBuffer& wire);
+Payload PayloadOf(const grpc::ByteBuffer& wire);
 
 inline grpc::Status GrpcStatus(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};

@@ -4,7 +4,9 @@
 
 #include <optional>
 
+#include "core/status.h"
 #include "core/tensor.h"
+#include "server/rpc/field_count.h"
 
 namespace laneway {
 namespace {
@@ -60,6 +62,8 @@ absl::StatusOr<WireRequest> ParseRequest(const absl::Cord& wire) {
   }
   rest.Append(wire.Subcord(at, wire.size()));
   const absl::string_view flat = rest.Flatten();
+  LANEWAY_RETURN_IF_ERROR(
+      CheckFieldCount({flat.data(), flat.size()}, *wire::InferRequest::descriptor()));
   if (!request.head.ParseFromArray(flat.data(), static_cast<int>(flat.size()))) {
     return absl::InvalidArgumentError("the request is not a well-formed ModelInferRequest");
   }
@@ -70,16 +74,23 @@ absl::StatusOr<WireRequest> ParseRequest(const absl::Cord& wire) {
   return request;
 }
 
-std::string PeekModelName(const absl::Cord& wire) {
-  constexpr std::size_t kLongestName = 256;
-  std::optional<WireField> field = FieldAt(wire, 0);
-  for (int walked = 0; field && walked < kMostFieldsWalked; ++walked) {
-    if (field->number == ModelInferRequest::kModelNameFieldNumber) {
-      return std::string(ValueOf(wire, *field).Subcord(0, kLongestName));
+wire::InferRequest PeekHead(const absl::Cord& wire) {
+  constexpr std::size_t kMostPeeked = 4096;
+  std::string kept;
+  std::size_t at = 0;
+  for (int walked = 0; walked < kMostFieldsWalked; ++walked) {
+    const std::optional<WireField> field = FieldAt(wire, at);
+    if (!field) break;
+    const std::size_t size = field->end - at;
+    if (field->number <= ModelInferRequest::kParametersFieldNumber &&
+        kept.size() + size <= kMostPeeked) {
+      kept += std::string(wire.Subcord(at, size));
     }
-    field = FieldAt(wire, field->end);
+    at = field->end;
   }
-  return "";
+  wire::InferRequest head;
+  if (!head.ParseFromString(kept)) head.Clear();
+  return head;
 }
 
 }  // namespace laneway

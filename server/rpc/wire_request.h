@@ -6,20 +6,24 @@
 
 #include <vector>
 
-#include "proto/inference.pb.h"
+#include "proto/wire_request.pb.h"
 
 namespace laneway {
 
+inline constexpr std::size_t kLongestId = 1024;
+
 struct WireRequest {
-  inference::ModelInferRequest head;  // All but raw_input_contents.
+  wire::InferRequest head;  // All but raw_input_contents.
   std::vector<absl::Cord> raw_inputs;
 };
 
-// Large entries of the result share `wire`'s memory.
+// Large entries of the result share `wire`'s memory. The rest takes at most twice its size, and
+// half a megabyte.
 absl::StatusOr<WireRequest> ParseRequest(const absl::Cord& wire);
 
-// The model_name alone. Empty if it is not among the first fields, where every protobuf library
-// puts it.
-std::string PeekModelName(const absl::Cord& wire);
+// The model, version, id and parameters alone, at a small cost whatever the request's size. It
+// leaves out what is long, malformed, or not among the first fields, where every protobuf library
+// puts these.
+wire::InferRequest PeekHead(const absl::Cord& wire);
 
 }  // namespace laneway

@@ -1,6 +1,7 @@
 """An Open Inference Protocol client that shares no code with Laneway's own."""
 
 import os
+import queue
 from pathlib import Path
 
 import grpc
@@ -25,15 +26,15 @@ TYPES = {
     "FP64": np.float64,
 }
 
+# A pool of its own, since tritonclient puts the same names in the default one.
 _pool = descriptor_pool.DescriptorPool()
-_files = descriptor_pb2.FileDescriptorSet.FromString(
-    (BUILD / "generated/proto/inference.desc").read_bytes()
-)
-_pool.Add(_files.file[0])
+for _name in ["inference", "health", "reflection"]:
+    _bytes = (BUILD / f"generated/proto/{_name}.desc").read_bytes()
+    _pool.Add(descriptor_pb2.FileDescriptorSet.FromString(_bytes).file[0])
 
 
-def message(name):
-    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"inference.{name}"))
+def message(name, package="inference"):
+    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"{package}.{name}"))
 
 
 def request(model, *, priority=None, timeout_us=None, **inputs):
@@ -67,9 +68,37 @@ def failure(future):
     return error.code().name, error.details()
 
 
+class Stream:
+    """One ModelStreamInfer call."""
+
+    def __init__(self, channel, headers):
+        self.outbox = queue.Queue()
+        method = channel.stream_stream(
+            "/inference.GRPCInferenceService/ModelStreamInfer",
+            response_deserializer=message("ModelStreamInferResponse").FromString,
+        )
+        self.call = method(iter(self.outbox.get, None), timeout=PATIENCE, metadata=headers)
+
+    def send(self, sent, name=""):
+        if not isinstance(sent, bytes):
+            sent.id = name
+            sent = sent.SerializeToString()
+        self.outbox.put(sent)
+
+    def close(self):
+        self.outbox.put(None)
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return next(self.call)
+
+
 class Client:
-    def __init__(self, address):
+    def __init__(self, address, *more_options):
         options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
+        options += [("grpc.use_local_subchannel_pool", 1), *more_options]
         self.channel = grpc.insecure_channel(address, options)
 
     def begin(self, sent, rpc="ModelInfer", deadline=PATIENCE, headers=None):
@@ -82,6 +111,9 @@ class Client:
 
     def infer(self, sent, **options):
         return self.begin(sent, **options).result()
+
+    def stream(self, headers=None):
+        return Stream(self.channel, headers)
 
     def ask(self, rpc, **fields):
         return self.begin(message(f"{rpc}Request")(**fields), rpc)

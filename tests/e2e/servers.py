@@ -47,6 +47,16 @@ def write_config(folder, config):
     return path
 
 
+def echo_of(name, *tensors):
+    def declare(prefix):
+        return [
+            {"name": f"{prefix}{i}", "type": datatype, "shape": shape}
+            for i, (datatype, shape) in enumerate(tensors)
+        ]
+
+    return {"name": name, "handler": "echo", "inputs": declare("x"), "outputs": declare("y")}
+
+
 def scripted_model(folder, **keys):
     library = str(BUILD / "tests/bin/libscripted.so")
     return {"name": "scripted", "handler": library, "options": {"folder": str(folder)}, **keys}

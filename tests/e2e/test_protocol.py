@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pytest
 from protocol import TYPES, failure, lane_of, message, outputs, request
-from servers import Server
+from servers import Server, echo_of
 
 CONTENTS = {
     "BOOL": "bool_contents",
@@ -13,16 +13,6 @@ CONTENTS = {
     **dict.fromkeys(["INT8", "INT16", "INT32"], "int_contents"),
     **{name: f"{name.lower()}_contents" for name in ["UINT64", "INT64", "FP32", "FP64"]},
 }
-
-
-def echo_of(name, *tensors):
-    def declare(prefix):
-        return [
-            {"name": f"{prefix}{i}", "type": datatype, "shape": shape}
-            for i, (datatype, shape) in enumerate(tensors)
-        ]
-
-    return {"name": name, "handler": "echo", "inputs": declare("x"), "outputs": declare("y")}
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +136,7 @@ SPOILERS = [
     (lambda r: r.outputs.add(name="z"), BAD, "no output 'z'"),
     (lambda r: setattr(r.parameters["priority"], "int64_param", -1), BAD, "priority"),
     (lambda r: setattr(r.parameters["timeout"], "string_param", "1s"), BAD, "timeout"),
-    (share_memory, "UNIMPLEMENTED", "shared_memory_region"),
+    (share_memory, "UNIMPLEMENTED", "shared memory is off"),
 ]
 
 

@@ -106,11 +106,35 @@ TEST(ParseRequest, SharesALargeTensorAndCopiesASmallOne) {
   EXPECT_FALSE(shared(parsed.raw_inputs.at(1)));
 }
 
-TEST(PeekModelName, FindsItAmongTheFirstFieldsOrGivesNothing) {
-  const auto peek = [](const std::string& bytes) { return PeekModelName(InPieces(bytes, 600)); };
+TEST(ParseRequest, RefusesMoreFieldsThanAnyRequestNeedsWhereverTheyAre) {
+  const auto many = [](auto add) {
+    ModelInferRequest request;
+    for (int i = 0; i < 40'000; ++i) add(request, std::to_string(i));
+    return ParseRequest(absl::Cord(request.SerializeAsString())).status();
+  };
+  const auto first = [](ModelInferRequest& r) {
+    return r.inputs().empty() ? r.add_inputs() : r.mutable_inputs(0);
+  };
+  const auto refused = FailsWith(absl::StatusCode::kResourceExhausted, "over 2048 fields");
+  EXPECT_THAT(many([](auto& r, const auto&) { r.add_inputs(); }), refused);
+  EXPECT_THAT(many([](auto& r, const auto&) { r.add_outputs(); }), refused);
+  EXPECT_THAT(many([](auto& r, const auto&) { r.add_raw_input_contents(); }), refused);
+  EXPECT_THAT(many([](auto& r, const auto& key) { (*r.mutable_parameters())[key]; }), refused);
+  EXPECT_THAT(many([&](auto& r, const auto& key) { (*first(r)->mutable_parameters())[key]; }),
+              refused);
+  EXPECT_THAT(many([&](auto& r, const auto&) { first(r)->add_shape(1); }), refused);
+  EXPECT_THAT(
+      many([&](auto& r, const auto&) { first(r)->mutable_contents()->add_bytes_contents(); }),
+      IsOk());
+}
+
+TEST(PeekHead, FindsTheModelAmongTheFirstFieldsOrGivesNothing) {
+  const auto peek = [](const std::string& bytes) {
+    return PeekHead(InPieces(bytes, 600)).model_name();
+  };
   EXPECT_EQ(peek(NameField("score") + RawField(kLargeTensor)), "score");
   EXPECT_EQ(peek(RawField(594) + NameField("score")), "score");
-  EXPECT_EQ(peek(NameField(std::string(1000, 'a'))).size(), 256);
+  EXPECT_EQ(peek(NameField(std::string(5000, 'a'))), "");
   EXPECT_EQ(peek(""), "");
   EXPECT_EQ(peek(RawField(kLargeTensor)), "");
   EXPECT_EQ(peek(NameField("score").substr(0, 4)), "");

@@ -1,0 +1,26 @@
+// A thread for the front end's chores, which no poller should spend time on.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+namespace laneway {
+
+// Runs `chores` ten times a second, until it is stopped.
+class Keeper {
+ public:
+  void Start(std::function<void()> chores);
+  void Stop();
+  // Brings the next run forward. Any thread may call it, at any time.
+  void Hurry();
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable_any hurried_;
+  bool due_ = false;  // Guarded by mutex_.
+  std::jthread thread_;
+};
+
+}  // namespace laneway

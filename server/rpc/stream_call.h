@@ -1,0 +1,119 @@
+// A call of any method but ModelInfer: messages in, messages out, and a status.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "server/rpc/calls.h"
+
+namespace laneway {
+
+// What a method does with one call, which owns it. These may run at once, on different threads.
+class Conversation {
+ public:
+  virtual ~Conversation() = default;
+
+  // The most messages that are read and whose replies have not gone.
+  [[nodiscard]] virtual std::uint64_t window() const { return 1; }
+  virtual void OnMessage(Payload message) = 0;
+  // The call has ended, by either side's will. Anything sent from now on is dropped.
+  virtual void OnOver() {}
+  // Comes ten times a second, and once more as the server stops.
+  virtual void OnTick() {}
+};
+
+// Reads while the conversation's window has room and fewer than connections.stream_bytes of replies
+// wait, so a client that does not read is soon made to stop writing. When the client has closed its
+// side and has every reply, the call ends with OK.
+//
+// Any thread that holds a shared_ptr to it may call anything. Nothing blocks.
+class StreamCall final : public std::enable_shared_from_this<StreamCall> {
+ public:
+  explicit StreamCall(CallSite& site) : live_(site), site_(site) {}
+  static void Await(CallSite& site);
+
+  // Answers one message, which makes room for another.
+  void Reply(std::string wire) { Send(std::move(wire), true); }
+  void Push(std::string wire) { Send(std::move(wire), false); }
+  // Ends the call after what has been sent so far. Only the first of these counts.
+  void Finish(absl::Status status, std::optional<Duration> retry_after = std::nullopt);
+  // Once the server drains, ends the call as soon as every message has its reply.
+  void FinishIfDraining();
+  void Tick() { conversation_->OnTick(); }
+
+  [[nodiscard]] CallSite& site() const { return site_; }
+  [[nodiscard]] const grpc::GenericServerContext& context() const { return context_; }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  // Keeps the call alive from tag() until its step has run.
+  class Event final : public CallEvent {
+   public:
+    Event(StreamCall& call, void (StreamCall::*step)(bool)) : call_(call), step_(step) {}
+    void Proceed(bool ok) override { ((*std::exchange(held_, nullptr)).*step_)(ok); }
+    CallEvent* tag() {
+      held_ = call_.shared_from_this();
+      return this;
+    }
+    void Abandon() { held_.reset(); }
+
+   private:
+    StreamCall& call_;
+    void (StreamCall::*step_)(bool);
+    std::shared_ptr<StreamCall> held_;
+  };
+
+  struct Outgoing {
+    grpc::ByteBuffer wire;
+    bool answers = false;
+  };
+
+  struct Ending {
+    absl::Status status;
+    std::optional<Duration> retry_after;
+  };
+
+  void OnArrived(bool ok);
+  void OnRead(bool ok);
+  void OnWritten(bool ok);
+  void OnOver(bool ok);
+  void OnFinished(bool /*ok*/) {}
+  void Send(std::string wire, bool answers);
+  // Starts whichever operations are due. Every change of state ends here.
+  void Advance(Lock lock);
+
+  LiveCall live_;
+  CallSite& site_;
+  grpc::GenericServerContext context_;
+  grpc::GenericServerAsyncReaderWriter stream_{&context_};
+  grpc::ByteBuffer incoming_;
+  Event arrived_{*this, &StreamCall::OnArrived};
+  Event read_{*this, &StreamCall::OnRead};
+  Event written_{*this, &StreamCall::OnWritten};
+  Event over_{*this, &StreamCall::OnOver};
+  Event finished_{*this, &StreamCall::OnFinished};
+
+  std::mutex mutex_;                            // Guards the rest.
+  std::unique_ptr<Conversation> conversation_;  // Set once, before the first read.
+  std::deque<Outgoing> outbox_;                 // While `writing_`, the first is on its way.
+  std::uint64_t outbox_bytes_ = 0;
+  std::uint64_t unanswered_ = 0;
+  std::optional<Ending> ending_;
+  bool reading_ = false;
+  bool writing_ = false;
+  bool all_read_ = false;
+  bool draining_ = false;
+  bool closed_ = false;  // No operation may start.
+};
+
+// By the call's method. UNIMPLEMENTED for one that Laneway does not serve.
+absl::StatusOr<std::unique_ptr<Conversation>> ConversationFor(StreamCall& call);
+
+// The conversations that have files of their own.
+std::unique_ptr<Conversation> NewInferStream(StreamCall& call);
+std::unique_ptr<Conversation> NewHealthWatch(StreamCall& call);
+
+}  // namespace laneway
