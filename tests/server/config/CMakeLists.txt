@@ -1,1 +1,2 @@
-laneway_test(config_test SOURCES load_test.cc refusal_test.cc saving_test.cc LIBRARIES laneway_config)
+laneway_test(config_test SOURCES load_test.cc pool_keys_test.cc refusal_test.cc saving_test.cc
+                         LIBRARIES laneway_config)
