@@ -84,7 +84,9 @@ absl::StatusOr<client::ServerStatus> StatusOf(const std::string& target) {
   auto status = client::Client(target, client::CommandOptions()).GetServerStatus(client::kFirstCallDeadline);
   if (!status.ok() && status.error().code == client::StatusCode::kUnimplemented) {
     constexpr const char* kUnknown = "unknown";
-    return client::ServerStatus{.isolation = kUnknown, .isolation_requested = kUnknown};
+    client::ServerStatus unknown;
+    unknown.isolation = unknown.isolation_requested = kUnknown;
+    return unknown;
   }
   return FirstAnswer(std::move(status), target);
 }
