@@ -18,8 +18,8 @@ struct CodeRange {
 };
 
 // What a terminal or a log viewer obeys: controls, line separators and changes of direction.
-constexpr auto kObeyed = std::to_array<CodeRange>(
-    {{0, 0x1F}, {0x7F, 0x9F}, {0x2028, 0x202E}, {0x2066, 0x2069}});
+constexpr auto kObeyed =
+    std::to_array<CodeRange>({{0, 0x1F}, {0x7F, 0x9F}, {0x2028, 0x202E}, {0x2066, 0x2069}});
 // What looks like a plain space, or like nothing.
 constexpr auto kUnseen = std::to_array<CodeRange>({{0xA0, 0xA0},
                                                    {0xAD, 0xAD},

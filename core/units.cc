@@ -30,11 +30,24 @@ constexpr auto kTimeUnits = std::to_array<Unit>({{"ns", 1},
                                                  {"us", kThousand},
                                                  {"\u00b5s", kThousand},
                                                  {"\u03bcs", kThousand},
-                                                 {"usec", kThousand}, {"microseconds", kThousand}, {"ms", kMillion}, {"msec", kMillion}, {"milliseconds", kMillion},
-{"s", kBillion}, {"sec", kBillion}, {"secs", kBillion}, {"second", kBillion}, {"seconds", kBillion},
+                                                 {"usec", kThousand},
+                                                 {"microseconds", kThousand},
+                                                 {"ms", kMillion},
+                                                 {"msec", kMillion},
+                                                 {"milliseconds", kMillion},
+                                                 {"s", kBillion},
+                                                 {"sec", kBillion},
+                                                 {"secs", kBillion},
+                                                 {"second", kBillion},
+                                                 {"seconds", kBillion},
                                                  {"m", 60 * kBillion},
                                                  {"min", 60 * kBillion},
-                                                 {"mins", 60 * kBillion}, {"minute", 60 * kBillion}, {"minutes", 60 * kBillion}, {"h", 3600 * kBillion}, {"hour", 3600 * kBillion}, {"hours", 3600 * kBillion}});
+                                                 {"mins", 60 * kBillion},
+                                                 {"minute", 60 * kBillion},
+                                                 {"minutes", 60 * kBillion},
+                                                 {"h", 3600 * kBillion},
+                                                 {"hour", 3600 * kBillion},
+                                                 {"hours", 3600 * kBillion}});
 
 // Largest first, and the spelling to print before Kubernetes' one. "64M" is absent because it is
 // binary to Docker and decimal to Kubernetes.
@@ -77,7 +90,8 @@ absl::Status RefuseQuantity(std::string_view text, std::string_view cause,
 absl::StatusOr<Quantity> ParseQuantity(std::string_view text, std::span<const Unit> units,
                                        std::string_view wanted) {
   // Text pasted from a document has a no-break or thin space before the unit.
-  std::string typed = absl::StrReplaceAll(std::string(text), {{"\u00a0", " "}, {"\u2009", " "}, {"\u202f", " "}});
+  std::string typed =
+      absl::StrReplaceAll(std::string(text), {{"\u00a0", " "}, {"\u2009", " "}, {"\u202f", " "}});
   absl::StripAsciiWhitespace(&typed);
   long double number = 0;
   const auto [rest, error] = std::from_chars(typed.data(), typed.data() + typed.size(), number);
@@ -149,7 +163,8 @@ absl::StatusOr<Share> ParseShare(std::string_view text) {
 absl::StatusOr<double> ParseMultiple(std::string_view text) {
   constexpr std::string_view kWanted = "a multiple such as 1.5x";
   LANEWAY_ASSIGN_OR_RETURN(const Quantity quantity, ParseQuantity(text, kMultipleUnits, kWanted));
-  if (quantity.number > std::numeric_limits<double>::max()) return RefuseQuantity(text, "is too large", kWanted);
+  if (quantity.number > std::numeric_limits<double>::max())
+    return RefuseQuantity(text, "is too large", kWanted);
   return static_cast<double>(quantity.number);
 }
 

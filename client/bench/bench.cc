@@ -44,6 +44,8 @@ class Benchmark {
   std::vector<Mode> modes_;
   std::vector<std::string> failed_;  // Modes.
   std::string bare_address_;
+  std::vector<CheapSamples> idle_segments_;
+  std::vector<CheapSamples> floor_segments_;
 
   // The drivers come last, since a server that is stopping waits for its open connections.
   std::unique_ptr<Server> floor_;
@@ -82,10 +84,16 @@ absl::Status Benchmark::MeasureBetweenModes(std::size_t round) {
   Results& results = rig_.results();
   const std::size_t last = modes_.size();
   const std::size_t count = DivideUp(rig_.pace().count, last + 1);
-  if (idle_driver_)
-    LANEWAY_RETURN_IF_ERROR(MeasureUnloaded(rig_, "idle", *idle_driver_, count, results.idle));
-  if (floor_driver_)
-    LANEWAY_RETURN_IF_ERROR(MeasureUnloaded(rig_, "floor", *floor_driver_, count, results.floor));
+  if (idle_driver_) {
+    LANEWAY_RETURN_IF_ERROR(
+        MeasureUnloaded(rig_, "idle", *idle_driver_, count, idle_segments_.emplace_back()));
+    results.idle = PoolWithoutSlowest(idle_segments_);
+  }
+  if (floor_driver_) {
+    LANEWAY_RETURN_IF_ERROR(
+        MeasureUnloaded(rig_, "floor", *floor_driver_, count, floor_segments_.emplace_back()));
+    results.floor = PoolWithoutSlowest(floor_segments_);
+  }
   const std::size_t stride = results.quick ? last : DivideUp(last, kMostGapsAlone);
   const bool wanted = Has(Scenario::kSteady) || Has(Scenario::kQuiet);
   return wanted && (round % stride == 0 || round == last) ? MeasureAlone(rig_) : absl::OkStatus();

@@ -7,8 +7,8 @@
 #include <thread>
 
 #include "client/bench/interrupt.h"
-#include "client/library/codec.h"
 #include "client/commands/remote.h"
+#include "client/library/codec.h"
 #include "core/status.h"
 
 namespace laneway::bench {
@@ -40,9 +40,23 @@ CheapSamples& CheapSamples::operator+=(const CheapSamples& other) {
   return *this;
 }
 
+CheapSamples PoolWithoutSlowest(const std::vector<CheapSamples>& segments) {
+  const auto slowest = std::ranges::max_element(
+      segments, {}, [](const CheapSamples& segment) { return PercentilesOf(segment.latency).p99; });
+  CheapSamples pool;
+  for (const CheapSamples& segment : segments) {
+    const bool left_out = segments.size() > 1 && &segment == &*slowest;
+    pool += left_out ? CheapSamples{.tally = segment.tally} : segment;
+  }
+  return pool;
+}
+
 CheapDriver::CheapDriver(const std::string& target, const Workload& workload, Replies replies,
                          Waiting waiting)
-    : workload_(&workload), replies_(replies), waiting_(waiting), queue_(client::Connect(target, client::CommandOptions())) {}
+    : workload_(&workload),
+      replies_(replies),
+      waiting_(waiting),
+      queue_(client::Connect(target, client::CommandOptions())) {}
 
 const Example& CheapDriver::ExampleFor(std::size_t index) const {
   return workload_->examples[index % workload_->examples.size()];

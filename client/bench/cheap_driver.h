@@ -27,6 +27,10 @@ struct CheapSamples {
   CheapSamples& operator+=(const CheapSamples& other);
 };
 
+// Pools all but the segment with the highest p99, unless it is the only one. A noisy second would
+// otherwise set the p99 of the pool, and flatter every ratio to it. Its errors still count.
+CheapSamples PoolWithoutSlowest(const std::vector<CheapSamples>& segments);
+
 struct CheapPeriod {
   CheapSamples samples;
   std::vector<Window> windows;  // When the measured messages were arriving.

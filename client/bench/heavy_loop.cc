@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "client/bench/heavy_messages.h"
-#include "client/library/codec.h"
 #include "client/commands/remote.h"
+#include "client/library/codec.h"
 #include "core/mapped_file.h"
 #include "core/process.h"
 #include "core/status.h"
@@ -61,7 +61,9 @@ void SayFlowing(TimePoint time) {
 class HeavyLoop {
  public:
   HeavyLoop(const std::string& target, HeavyPlan plan, Loads loads)
-      : plan_(std::move(plan)), loads_(std::move(loads)), queue_(client::Connect(target, client::CommandOptions())) {}
+      : plan_(std::move(plan)),
+        loads_(std::move(loads)),
+        queue_(client::Connect(target, client::CommandOptions())) {}
 
   absl::StatusOr<HeavyReport> Run() {
     // The connection is made now, so that no message's time includes it.

@@ -81,7 +81,8 @@ absl::StatusOr<std::string> Server::AwaitAddress() {
 }
 
 absl::StatusOr<client::ServerStatus> StatusOf(const std::string& target) {
-  auto status = client::Client(target, client::CommandOptions()).GetServerStatus(client::kFirstCallDeadline);
+  auto status =
+      client::Client(target, client::CommandOptions()).GetServerStatus(client::kFirstCallDeadline);
   if (!status.ok() && status.error().code == client::StatusCode::kUnimplemented) {
     constexpr const char* kUnknown = "unknown";
     client::ServerStatus unknown;

@@ -93,7 +93,8 @@ absl::StatusOr<ServedModel> FindModel(const std::string& target, const client::S
   }
   LANEWAY_ASSIGN_OR_RETURN(
       client::ModelMetadata metadata,
-      client::FirstAnswer(client::Client(target, client::CommandOptions()).GetModelMetadata(name), target));
+      client::FirstAnswer(client::Client(target, client::CommandOptions()).GetModelMetadata(name),
+                          target));
   return ServedModel{std::move(metadata), listed ? *status : client::ModelStatus{name},
                      server.device.kind == "cuda"};
 }

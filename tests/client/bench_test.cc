@@ -45,6 +45,14 @@ TEST(Statistics, TakesPercentilesByNearestRank) {
   EXPECT_EQ(PercentilesOf(samples).p99, kNever);
 }
 
+TEST(Statistics, ANoisySegmentDoesNotSetTheIdleLatency) {
+  const CheapSamples noisy{.latency = {1, 90}, .tally = {.wrong = 1}};
+  const CheapSamples pool = PoolWithoutSlowest({{.latency = {2, 3}}, noisy, {.latency = {4}}});
+  EXPECT_THAT(pool.latency, ElementsAre(2, 3, 4));
+  EXPECT_EQ(pool.tally.wrong, 1);
+  EXPECT_THAT(PoolWithoutSlowest({noisy}).latency, ElementsAre(1, 90));
+}
+
 TEST(Statistics, ArrivalsArePoisson) {
   std::mt19937_64 random;
   std::vector<Duration> times = PoissonArrivals(2000, 100'000, random);

@@ -26,7 +26,8 @@ absl::StatusOr<std::string> RunControl(ChildProcess::Options options, std::strin
   absl::StatusOr<ChildProcess> process = ChildProcess::Start(options);
   if (absl::IsNotFound(process.status())) {
     return absl::NotFoundError(Cat(
-        kProgram, " is not on PATH. It comes with NVIDIA's driver (the package "
+        kProgram,
+        " is not on PATH. It comes with NVIDIA's driver (the package "
         "nvidia-compute-utils on Ubuntu, nvidia-cuda-mps on Debian), and a container gets it with "
         "the driver capability 'compute'"));
   }

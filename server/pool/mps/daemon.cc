@@ -20,7 +20,7 @@ namespace {
 
 // Root's daemon serves anyone.
 std::optional<uid_t> StrangerOwning(const std::filesystem::path& file) {
-  struct stat found {};
+  struct stat found{};
   if (stat(file.c_str(), &found) != 0 || found.st_uid == geteuid() || found.st_uid == 0) return {};
   return found.st_uid;
 }
@@ -115,8 +115,8 @@ absl::Status MpsDaemon::Revive() {
   const absl::Status started = StartKeeper();
   if (started.ok()) return started;
   const std::string logged = Explain();
-  return absl::UnavailableError(Cat("cannot start an MPS daemon: ", started.message(),
-                                    logged.empty() ? "" : "; ", logged));
+  return absl::UnavailableError(
+      Cat("cannot start an MPS daemon: ", started.message(), logged.empty() ? "" : "; ", logged));
 }
 
 std::string MpsDaemon::Explain() const {

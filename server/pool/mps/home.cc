@@ -45,7 +45,7 @@ fs::path ChooseHome() {
 
 // Whoever can write in the directory can stand in for the daemon.
 absl::Status CheckPrivate(const fs::path& home) {
-  struct stat found {};
+  struct stat found{};
   if (lstat(home.c_str(), &found) != 0) return SystemError(Cat("cannot read ", home));
   const auto refuse = [&](const std::string& why) {
     return absl::PermissionDeniedError(Cat("the MPS directory ", home, " ", why,
@@ -67,8 +67,10 @@ absl::Status LockBy(TimePoint deadline, const Fd& file, int kind, const fs::path
   while (!TryLock(file, kind)) {
     if (errno != EWOULDBLOCK) return SystemError(Cat("cannot lock ", home));
     if (Clock::now() >= deadline) {
-      return absl::DeadlineExceededError(Cat("another process has been starting or stopping the "
-          "MPS daemon in ", home, " for ", FormatDuration(kLockLimit)));
+      return absl::DeadlineExceededError(
+          Cat("another process has been starting or stopping the "
+              "MPS daemon in ",
+              home, " for ", FormatDuration(kLockLimit)));
     }
     std::this_thread::sleep_for(kLockPoll);
   }
@@ -77,8 +79,8 @@ absl::Status LockBy(TimePoint deadline, const Fd& file, int kind, const fs::path
 
 // False once the directory has been taken down, even if another now has its name.
 bool IsCurrent(const Fd& lease, const fs::path& home) {
-  struct stat held {};
-  struct stat named {};
+  struct stat held{};
+  struct stat named{};
   return fstat(lease.get(), &held) == 0 && stat((home / kLease).c_str(), &named) == 0 &&
          held.st_ino == named.st_ino;
 }
