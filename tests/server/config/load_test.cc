@@ -86,7 +86,7 @@ class EveryKey : public ConfigFile {
     EXPECT_THAT(resnet.outputs, ElementsAre(TensorSpec{"null", DataType::kInt64, {}}));
 
     ASSERT_EQ(config.rules.size(), 2);
-    EXPECT_THAT(config.rules[0], FieldsAre(1, 256 << 10, 1'000'000, IsEmpty(), 1));
+    EXPECT_THAT(config.rules[0], FieldsAre("mine", 256 << 10, 1'000'000, IsEmpty(), 1));
     EXPECT_THAT(config.rules[1], FieldsAre(std::nullopt, std::nullopt, std::nullopt,
                                            ElementsAre(Pair("x-tier", "Batch")), 0));
   }
