@@ -10,7 +10,9 @@ import math
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,9 @@ import repository
 import yaml
 
 Report = dict[str, Any]  # What `laneway bench --json` writes.
+# Runs with its files in a folder, and gives its address.
+Server = Callable[[argparse.Namespace, Path], AbstractContextManager[str]]
+Plan = tuple[dict[str, Server], list[str]]  # The servers by name, and flags for `laneway bench`.
 
 ECHO = {
     "name": "echo",
@@ -31,13 +36,6 @@ ECHO = {
 ECHO_SETTINGS = [(True, 1, False), (True, 2, True), (False, 1, False), (False, 4, True)]
 
 
-def new_folder(args: argparse.Namespace, name: str) -> Path:
-    folder: Path = args.output / name
-    folder.mkdir(parents=True)
-    print(f"== {name}", file=sys.stderr, flush=True)
-    return folder
-
-
 def bench(args: argparse.Namespace, address: str, folder: Path, flags: list[str]) -> Report:
     report = folder / "bench.json"
     command = [args.client or args.laneway, "bench", "--target", address, "--json", report]
@@ -47,54 +45,74 @@ def bench(args: argparse.Namespace, address: str, folder: Path, flags: list[str]
     return dict(json.loads(report.read_text()))
 
 
-def measure_echo(args: argparse.Namespace) -> Iterator[tuple[str, Report]]:
-    flags = ["--scenario", "idle,saturated", "--cheap", "echo"]
-    folder = new_folder(args, "echo-laneway")
+@contextlib.contextmanager
+def laneway_echo(args: argparse.Namespace, folder: Path) -> Iterator[str]:
     config = folder / "laneway.yaml"
     config.write_text(yaml.safe_dump({"models": [ECHO]}))
     with launch.laneway(args.laneway, config, "cpu", folder) as address:
-        yield "Laneway", bench(args, address, folder, flags)
+        yield address
+
+
+@contextlib.contextmanager
+def triton_echo(
+    args: argparse.Namespace, folder: Path, settings: tuple[bool, int, bool]
+) -> Iterator[str]:
+    repository.write_echo(folder / "models", args.triton, ECHO, *settings)
+    with launch.triton(args.triton, folder) as address:
+        yield address
+
+
+def plan_echo(args: argparse.Namespace) -> Plan:
+    servers: dict[str, Server] = {"Laneway": laneway_echo}
     for native, instances, batched in ECHO_SETTINGS:
-        backend = "C" if native else "Python"
-        folder = new_folder(args, f"echo-triton-{backend.lower()}-{instances}")
-        repository.write_echo(folder / "models", args.triton, ECHO, native, instances, batched)
-        name = f"Triton, {backend} back end" + (f", {instances} batching instances" * batched)
-        with launch.triton(args.triton, folder) as address:
-            yield name, bench(args, address, folder, flags)
+        name = f"Triton, {'C' if native else 'Python'} back end"
+        name += f", {instances} batching instances" * batched
+        servers[name] = partial(triton_echo, settings=(native, instances, batched))
+    return servers, ["--scenario", "idle,saturated", "--cheap", "echo"]
 
 
-def measure_pytorch(args: argparse.Namespace) -> Iterator[tuple[str, Report]]:
+def models_of(args: argparse.Namespace) -> list[dict[str, Any]]:
+    """The entries in the configuration, the cheap model's first."""
     models = {each["name"]: each for each in yaml.safe_load(args.config.read_text())["models"]}
-    flags = ["--cheap", args.cheap, "--heavy", ",".join(args.heavy)]
-    for name in [args.cheap, *args.heavy]:
-        shape = repository.message_shape(models[name], models[name]["inputs"][0])
-        flags += [f"--shape={name}={'x'.join(map(str, shape))}", f"--tolerance={name}=0.02"]
+    for name in {args.cheap, *args.heavy} - models.keys():
+        sys.exit(f"{args.config} has no model {name!r}")
+    return [models[name] for name in [args.cheap, *args.heavy]]
 
-    folder = new_folder(args, "pytorch-laneway")
-    with launch.laneway(args.laneway, args.config, args.device, folder) as address:
-        yield "Laneway", bench(args, address, folder, flags)
-    for cap in [None, *args.mps]:
-        folder = new_folder(args, f"pytorch-triton-mps-{cap}" if cap else "pytorch-triton")
-        with contextlib.ExitStack() as stack:
-            client_of_mps = stack.enter_context(launch.mps(folder)) if cap else {}
-            for name in [args.cheap, *args.heavy]:
-                cheap = name == args.cheap
-                env = dict(client_of_mps)
-                if cap:
-                    env["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = "100" if cheap else str(cap)
-                    env["CUDA_MPS_CLIENT_PRIORITY"] = "0" if cheap else "1"
-                settings = {
-                    "file": str(args.config.resolve().parent / models[name]["file"]),
-                    "device": args.device,
-                    "role": "cheap" if cheap else "heavy",
-                }
-                instances = args.instances if cheap else 1
-                repository.write_torch(
-                    folder / "models", args.triton, models[name], instances, settings, env
-                )
-            with launch.triton(args.triton, folder) as address:
-                name = f"Triton under MPS, heavy at {cap}%" if cap else "Triton"
-                yield name, bench(args, address, folder, flags)
+
+def laneway_pytorch(args: argparse.Namespace, folder: Path) -> AbstractContextManager[str]:
+    return launch.laneway(args.laneway, args.config, args.device, folder)
+
+
+@contextlib.contextmanager
+def triton_pytorch(args: argparse.Namespace, folder: Path, cap: int | None = None) -> Iterator[str]:
+    with launch.mps(folder) if cap else contextlib.nullcontext({}) as client_of_mps:
+        for model in models_of(args):
+            cheap = model["name"] == args.cheap
+            env = dict(client_of_mps)
+            if cap:
+                env["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = "100" if cheap else str(cap)
+                env["CUDA_MPS_CLIENT_PRIORITY"] = "0" if cheap else "1"
+            settings = {
+                "file": str(args.config.resolve().parent / model["file"]),
+                "device": args.device,
+                "role": "cheap" if cheap else "heavy",
+            }
+            instances = args.instances if cheap else 1
+            repository.write_torch(folder / "models", args.triton, model, instances, settings, env)
+        with launch.triton(args.triton, folder) as address:
+            yield address
+
+
+def plan_pytorch(args: argparse.Namespace) -> Plan:
+    servers: dict[str, Server] = {"Laneway": laneway_pytorch}
+    for cap in args.mps:
+        servers[f"Triton under MPS, heavy at {cap}%"] = partial(triton_pytorch, cap=cap)
+    servers["Triton"] = triton_pytorch
+    flags = ["--cheap", args.cheap, "--heavy", ",".join(args.heavy)]
+    for model in models_of(args):
+        name, shape = model["name"], repository.message_shape(model, model["inputs"][0])
+        flags += [f"--shape={name}={'x'.join(map(str, shape))}", f"--tolerance={name}=0.02"]
+    return servers, flags
 
 
 def micros(report: Report, *keys: str) -> list[str]:
@@ -137,12 +155,12 @@ def parse_arguments() -> argparse.Namespace:
         "--triton", type=absolute, required=True, help="pytriton/tritonserver, in nvidia-pytriton"
     )
     parser.add_argument("--output", type=absolute, required=True, help="a new folder for the logs")
-    commands = parser.add_subparsers(required=True)
+    commands = parser.add_subparsers(dest="comparison", required=True)
 
     echo = commands.add_parser("echo", help="2 KiB each way, on the CPU")
     echo.add_argument("--rate", type=float, default=2000)
     echo.add_argument("--count", type=int, default=10_000)
-    echo.set_defaults(measure=measure_echo, table=echo_table)
+    echo.set_defaults(plan=plan_echo, table=echo_table)
 
     pair = commands.add_parser("pytorch", help="a cheap model beside heavy ones")
     pair.add_argument("config", type=Path, help="bench.yaml, from bench_models.py")
@@ -155,23 +173,31 @@ def parse_arguments() -> argparse.Namespace:
     )
     pair.add_argument("--rate", type=float, default=190)
     pair.add_argument("--count", type=int, default=3000)
-    pair.set_defaults(measure=measure_pytorch, table=pytorch_table)
+    pair.set_defaults(plan=plan_pytorch, table=pytorch_table)
     return parser.parse_args()
 
 
 def main() -> None:
     args = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    servers, flags = args.plan(args)
     reports = {}
-    try:
-        for name, report in args.measure(args):
-            reports[name] = report
-    except (OSError, RuntimeError, subprocess.SubprocessError, KeyboardInterrupt) as error:
-        sys.exit(f"The comparison is incomplete: {str(error) or 'it was interrupted'}")
-    finally:
-        heading, *rows = args.table(reports)
-        for row in [heading, ["---"] * len(heading), *rows] if rows else []:
-            print(f"| {' | '.join(row)} |")
+    with contextlib.suppress(KeyboardInterrupt):
+        for number, (name, server) in enumerate(servers.items(), 1):
+            print(f"== {name}", file=sys.stderr, flush=True)
+            folder = args.output / f"{args.comparison}-{number}"
+            # A server that fails should not cost the others their results.
+            try:
+                folder.mkdir(parents=True)
+                with server(args, folder) as address:
+                    reports[name] = bench(args, address, folder, flags)
+            except (OSError, RuntimeError, subprocess.SubprocessError) as error:
+                print(error, file=sys.stderr, flush=True)
+    heading, *rows = args.table(reports)
+    for row in [heading, ["---"] * len(heading), *rows] if rows else []:
+        print(f"| {' | '.join(row)} |")
+    if missing := [name for name in servers if name not in reports]:
+        sys.exit(f"These were not measured: {'; '.join(missing)}")
 
 
 if __name__ == "__main__":

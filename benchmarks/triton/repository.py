@@ -37,8 +37,8 @@ def add_python(folder: Path, home: Path, source: str, env: dict[str, str]) -> No
     shutil.copy(HERE / source, folder / "1/model.py")
     real = stub_of(home)
     env = {
-        "PYTHONHOME": sys.base_prefix,
-        "PYTHONPATH": os.pathsep.join(path for path in sys.path if path != str(HERE)),
+        # The stub ignores PYTHONPATH, and takes the packages of the first python3 on PATH.
+        "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
         "LD_LIBRARY_PATH": library_path(Path(sys.base_prefix, "lib")),
         **env,
     }
