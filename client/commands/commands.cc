@@ -84,6 +84,7 @@ void AddStatusCommand(CLI::App& app, Command& chosen) {
   CLI::App& status = *app.add_subcommand("status", "Show a server's lanes, models and workers");
   AddTargetFlag(status, options->target);
   status.add_flag("--json", options->json, "Print JSON");
+  status.add_flag("--ready", options->ready, "Fail unless the server takes messages");
   RunWithTls(status, nullptr, chosen, [options] { return client::RunStatus(*options, std::cout); });
 }
 
@@ -147,7 +148,8 @@ void AddBenchCommand(CLI::App& app, Command& chosen) {
   bench.add_option("--target", options->target, "Drive this running server, in its own mode")
       ->type_name("H:P")
       ->excludes("--config", "--isolation", "--device", "--p99-target");
-  RunWithTls(bench, "--target", chosen, [options] { return bench::RunBench(*options, std::cout, std::cerr); });
+  RunWithTls(bench, "--target", chosen,
+             [options] { return bench::RunBench(*options, std::cout, std::cerr); });
 }
 
 void AddTuneCommand(CLI::App& app, Command& chosen) {

@@ -143,6 +143,7 @@ absl::Status RunStatus(const StatusOptions& options, std::ostream& out) {
     if (!status.settings.empty()) out << PlainTable(SettingTable(status)) << '\n';
     out << PlainTable(WorkerTable(status));
   }
+  if (options.ready && !status.ready) return absl::UnavailableError("the server is not ready");
   return absl::OkStatus();
 }
 

@@ -13,6 +13,7 @@ namespace laneway::client {
 struct StatusOptions {
   std::string target = kDefaultTarget;
   bool json = false;
+  bool ready = false;  // Whether a server that is not ready is an error.
 };
 
 absl::Status RunStatus(const StatusOptions& options, std::ostream& out);

@@ -77,8 +77,10 @@ def test_a_signal_drains_what_was_admitted_and_refuses_the_rest(scripted):
     server = scripted()
     (worker,) = server.workers()
     calls = [*server.hold(), server.admit(script(5))]
+    assert server.command("status", "--ready").returncode == 0
     server.process.send_signal(signal.SIGTERM)
     eventually(lambda: not server.client.ask("ServerReady").result().ready)
+    assert server.command("status", "--ready").returncode == 1
     assert failure(server.client.begin(script(1))) == ("UNAVAILABLE", "the server is shutting down")
     server.release()
     assert [outputs(call.result())["y"] for call in calls] == [[0], [1], [6]]
