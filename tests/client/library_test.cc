@@ -112,7 +112,7 @@ TEST(Client, FailsWhenNoServerListens) {
   EXPECT_THAT(Client(port.target()).Infer(PairFor("twice")), EndsIn(StatusCode::kUnavailable, ""));
 }
 
-TEST(Client, RetriesOnlyUnavailableAndOnlyAsOftenAsItIsTold) {
+TEST(Client, RetriesOnlyRefusalsAndOnlyAsOftenAsItIsTold) {
   const auto sent = [](const absl::Status& answer, const Options& options) {
     const MockServer server([&](ModelInferResponse&) { return answer; });
     // gRPC would not retry a request this large unless asked to.
@@ -122,6 +122,7 @@ TEST(Client, RetriesOnlyUnavailableAndOnlyAsOftenAsItIsTold) {
   };
   EXPECT_EQ(sent(absl::UnavailableError("full"), {}), 1);
   EXPECT_EQ(sent(absl::UnavailableError("full"), {.attempts = 3}), 3);
+  EXPECT_EQ(sent(absl::CancelledError(""), {.attempts = 3}), 3);
   EXPECT_EQ(sent(absl::InternalError("broken"), {.attempts = 3}), 1);
 }
 

@@ -17,8 +17,9 @@ struct Tls {
 struct Options {
   std::optional<Tls> tls;  // Unset, the connections are plaintext.
 
-  // The most times that a call is sent, up to 5, while it ends in kUnavailable. Each retry waits as
-  // long as the server asks, goes to the next server, and counts against the call's one deadline.
+  // The most times that a call is sent, up to 5, while it ends in kUnavailable or a closing server
+  // cancels it. Each retry waits as long as the server asks, goes to the next server, and counts
+  // against the call's one deadline.
   // A message whose server was lost may have run, so retry only what is safe to run twice.
   int attempts = 1;
 };
