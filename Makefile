@@ -3,8 +3,9 @@ BUILD ?= build
 PREFIX ?= /usr/local
 LLVM ?= 22
 export LLVM BUILD CUDA_ARCH CMAKE_FLAGS JOBS PYTHON
+pytest = LANEWAY_BUILD_DIR="$$(realpath "$(BUILD)")" .venv/bin/python -m pytest
 
-.PHONY: all setup run torch test test-torch test-full lint format install install-torch clean
+.PHONY: all setup run torch test test-torch test-deploy test-full lint format install install-torch package clean
 .NOTPARALLEL:
 
 all:
@@ -24,15 +25,24 @@ test:
 	@scripts/setup.sh test
 	@scripts/build.sh test
 	ctest --test-dir "$(BUILD)" --output-on-failure --no-tests=error
-	LANEWAY_BUILD_DIR="$$(realpath "$(BUILD)")" .venv/bin/python -m pytest tests/e2e tests/examples
+	$(pytest) tests/e2e tests/examples
 
 test-torch:
 	@scripts/setup.sh test
 	@scripts/build.sh test
 	@scripts/torch.sh test
 
-test-full: test
+test-deploy:
+	@scripts/setup.sh deploy
+	@scripts/build.sh test
+	$(pytest) tests/deploy -m "not slow"
+
+test-full: test test-deploy
 	@scripts/clients.sh perf_analyzer
+	@scripts/setup.sh image
+	$(pytest) tests/deploy -m slow
+	scripts/toolchains.sh current
+	scripts/toolchains.sh 12.9
 	@scripts/torch.sh test-full
 	$(MAKE) test BUILD="$(BUILD)/cpu-only" CMAKE_FLAGS="$(CMAKE_FLAGS) -DLANEWAY_CUDA=OFF"
 	$(MAKE) all BUILD="$(BUILD)/every-architecture" CUDA_ARCH=all
@@ -51,6 +61,11 @@ install: all
 
 install-torch:
 	@PREFIX="$(PREFIX)" scripts/torch.sh install
+
+package:
+	@scripts/setup.sh package
+	@scripts/build.sh product
+	cpack --config "$(BUILD)/CPackConfig.cmake" -B "$(BUILD)/packages"
 
 # BUILD could name any folder, so only one that CMake made, away from the sources, is removed.
 clean:

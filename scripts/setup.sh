@@ -11,6 +11,9 @@ build_packages=(
   libgoogle-perftools-dev
   libc-ares-dev libre2-dev libssl-dev zlib1g-dev libcurl4-openssl-dev libcivetweb-dev
 )
+package_packages=(make dpkg-dev file)
+deploy_packages=(haproxy)
+image_packages=(buildah debootstrap git)
 test_packages=(libgtest-dev libgmock-dev python3 python3-venv ca-certificates openssl)
 lint_packages=(git clang-format-19 "clang-${LLVM:-22}" "clang-tidy-${LLVM:-22}")
 
@@ -54,19 +57,51 @@ install_python_tools() {
   cp requirements-dev.txt $installed
 }
 
+# Unpacked, because installing Prometheus would start it as a service on every address. Debian 12
+# has promtool in the same package.
+unpack_prometheus() {
+  if [[ -x .venv/prometheus/usr/bin/promtool ]] || ! command -v apt-get >/dev/null; then return; fi
+  echo "Unpacking the distribution's Prometheus into .venv."
+  mkdir -p .venv/prometheus
+  (
+    cd .venv/prometheus
+    apt-get download -q '?exact-name(prometheus) | ?exact-name(promtool)'
+    for deb in *.deb; do dpkg-deb -x "$deb" . && rm "$deb"; done
+  )
+}
+
+install_cluster_tools() {
+  if [[ -x .venv/cluster/bin/kubectl ]]; then return; fi
+  if ! command -v micromamba >/dev/null; then
+    echo "There is no micromamba, so the tests of Compose and Kubernetes use the tools on PATH."
+    return
+  fi
+  micromamba create -q -y -p "$PWD/.venv/cluster" -c conda-forge \
+    docker-compose kubernetes-client kubernetes-server etcd
+}
+
 case ${1:-} in
   build) install_packages "${build_packages[@]}" ;;
+  package) install_packages "${build_packages[@]}" "${package_packages[@]}" ;;
   test)
     install_packages "${build_packages[@]}" "${test_packages[@]}"
     install_python_tools
     scripts/clients.sh grpcurl
     ;;
+  deploy)
+    install_packages "${build_packages[@]}" "${test_packages[@]}" "${package_packages[@]}" \
+      "${deploy_packages[@]}"
+    install_python_tools
+    unpack_prometheus
+    install_cluster_tools
+    ;;
+  image) install_packages "${image_packages[@]}" ;;
   lint)
     install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
     install_python_tools
     ;;
   *)
-    echo "usage: $0 build|test|lint" >&2
+    echo "usage: $0 build|package|test|deploy|image|lint" >&2
     exit 2
     ;;
 esac

@@ -5,7 +5,12 @@ endif()
 # A command, not the CUDA language, which every project that links the library would have to enable.
 set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/gate_kernels.fatbin)
 set(headers ${PROJECT_SOURCE_DIR}/gpu/include)
-if(NOT CUDAToolkit_NVCC_EXECUTABLE)
+# In conda's toolkits, the nvcc that CMake finds from the compiler is a link that does not work.
+if(CMAKE_CUDA_COMPILER_ID STREQUAL NVIDIA)
+  set(nvcc ${CMAKE_CUDA_COMPILER})
+elseif(CUDAToolkit_NVCC_EXECUTABLE)
+  set(nvcc ${CUDAToolkit_NVCC_EXECUTABLE})
+else()
   message(FATAL_ERROR "This CUDA Toolkit has no nvcc, which builds the gates' kernels")
 endif()
 if(NOT CMAKE_CUDA_COMPILER_LOADED)
@@ -16,7 +21,7 @@ if(NOT CMAKE_CUDA_COMPILER_LOADED)
 endif()
 separate_arguments(flags UNIX_COMMAND "${CMAKE_CUDA_FLAGS}")
 add_custom_command(OUTPUT ${fatbin}
-  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -fatbin -arch=all-major -Wno-deprecated-gpu-targets
+  COMMAND ${nvcc} -fatbin -arch=all-major -Wno-deprecated-gpu-targets
           -std=c++17 $<$<BOOL:${CMAKE_CUDA_HOST_COMPILER}>:-ccbin=${CMAKE_CUDA_HOST_COMPILER}>
           ${flags} -I${headers} -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/gate_kernels.cu
   DEPENDS gate_kernels.cu ${headers}/laneway/gate.cuh ${headers}/laneway/gate.h

@@ -13,12 +13,12 @@ SERVER_PACKAGES = ["gRPC", "Protobuf", "absl"]
 NVCC = os.environ.get("CUDACXX") or shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
 
 
-def attempt(*command):
-    return subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
+def attempt(*command, timeout=900):
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
 
 
-def run(*command):
-    result = attempt(*command)
+def run(*command, **options):
+    result = attempt(*command, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 

@@ -1,0 +1,47 @@
+# Laneway's images. docs/deployment.md has the arguments for the CPU, and for CUDA 12.
+#   docker build -t laneway .
+#   docker build -t laneway:torch --target torch .
+
+# Both must be of one release of Debian or Ubuntu.
+ARG BUILD_IMAGE=nvidia/cuda:13.0.2-devel-ubuntu24.04
+ARG RUN_IMAGE=nvidia/cuda:13.0.2-runtime-ubuntu24.04
+
+FROM ${BUILD_IMAGE} AS build
+WORKDIR /src
+COPY scripts/setup.sh scripts/
+RUN scripts/setup.sh package
+COPY . .
+ARG CUDA_ARCH=all
+ARG CMAKE_FLAGS
+ARG JOBS
+RUN make package
+
+FROM build AS build-torch
+# Arguments for `pip install`.
+ARG TORCH=torch==2.11.0
+RUN apt-get update -q && apt-get install -q -y --no-install-recommends python3-venv ca-certificates \
+    && python3 -m venv /opt/torch && /opt/torch/bin/pip install --no-cache-dir --no-compile ${TORCH}
+RUN make torch PYTHON=/opt/torch/bin/python
+
+FROM ${RUN_IMAGE} AS server
+RUN --mount=type=bind,from=build,source=/src/build/packages,target=/packages \
+    apt-get update -q \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends tini /packages/*.deb \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --user-group --home-dir /tmp --no-create-home laneway
+# With `compute`, nvidia-container-toolkit brings the driver's MPS programs too.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 10001:10001
+EXPOSE 8001 8002
+HEALTHCHECK --interval=5s --timeout=10s --start-period=10m CMD ["laneway", "status", "--ready"]
+# tini passes signals on, and reaps what an MPS daemon leaves.
+ENTRYPOINT ["tini", "--", "laneway"]
+CMD ["serve", "--listen", "0.0.0.0:8001", "--metrics", "0.0.0.0:8002"]
+
+# The handler finds PyTorch's libraries where they were at its build. It needs no Python.
+FROM server AS torch
+COPY --from=build-torch /opt/torch/lib /opt/torch/lib
+COPY --from=build-torch /src/build/lib/laneway/torch-handler.so /usr/lib/laneway/
+
+# The last stage is the default target.
+FROM server

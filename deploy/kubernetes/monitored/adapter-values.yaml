@@ -1,0 +1,15 @@
+# For prometheus-adapter's Helm chart: each pod's mean queue delay in the lane named fast, and 0
+# when it is idle. It is in microseconds because the autoscaler rounds values to thousandths.
+rules:
+  custom:
+    - seriesQuery: laneway_queue_duration_seconds_sum{lane="fast",namespace!="",pod!=""}
+      resources:
+        overrides:
+          namespace: {resource: namespace}
+          pod: {resource: pod}
+      name: {matches: ^.*$, as: laneway_fast_queue_delay_microseconds}
+      metricsQuery: >-
+        1e6 * sum by (<<.GroupBy>>) (
+          rate(laneway_queue_duration_seconds_sum{lane="fast",<<.LabelMatchers>>}[1m]))
+        / clamp_min(sum by (<<.GroupBy>>) (
+          rate(laneway_queue_duration_seconds_count{lane="fast",<<.LabelMatchers>>}[1m])), 1)

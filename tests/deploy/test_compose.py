@@ -1,0 +1,28 @@
+"""The Compose files, as Compose itself reads them."""
+
+import json
+from pathlib import Path
+
+import pytest
+from programs import DEPLOY, program
+from projects import run
+from servers import laneway
+
+
+@pytest.mark.parametrize(
+    ("files", "device"), [(["compose.yaml"], "cuda"), (["compose.yaml", "compose.cpu.yaml"], "cpu")]
+)
+def test_the_stack_is_valid_and_stays_on_loopback(files, device):
+    flags = [f"--file={DEPLOY / name}" for name in files]
+    output = run(program("docker-compose"), *flags, "--profile=load", "config", "--format=json")
+    services = json.loads(output)["services"]
+    assert services.keys() == {"laneway", "prometheus", "grafana", "load"}
+    for service in services.values():
+        assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
+        mounts = [each for each in service.get("volumes", []) if each["type"] == "bind"]
+        assert all(Path(each["source"]).is_dir() and each["read_only"] for each in mounts)
+    server = services["laneway"]
+    assert server["command"][-2:] == ["--device", device]
+    assert ("nvidia" in json.dumps(server)) == (device == "cuda")
+    assert services["load"]["image"] == server["image"]
+    assert laneway("check", DEPLOY / "config/laneway.yaml").returncode == 0
