@@ -48,15 +48,25 @@ bool ServerState::ModelReady(const Catalog& catalog, std::size_t model) const {
          HasWorker(catalog.config.models[model].lane);
 }
 
-// A GPU's workers each see the whole card's use. On the cpu device each sees its own.
+// A GPU's workers each see the whole card's use, but one with a memory limit is told that no more
+// is free than its limit leaves. On the cpu device each sees its own use.
 std::uint64_t ServerState::DeviceMemoryUsed() const {
-  const bool gpu = catalog()->report.device.kind == DeviceKind::kCuda;
-  std::uint64_t used = 0;
+  const std::shared_ptr<const Catalog> now = catalog();
+  const DeviceReport& device = now->report.device;
+  std::uint64_t whole = 0;
+  std::uint64_t own = 0;
   for (const WorkerSeat& seat : workers) {
     const std::uint64_t seen = seat.channel.header().device_memory_used;
-    used = gpu ? std::max(used, seen) : used + seen;
+    const auto limit = seat.mps && seat.lane ? config.lanes[*seat.lane].memory : std::nullopt;
+    if (device.kind != DeviceKind::kCuda) {
+      own += seen;
+    } else if (limit) {
+      own += *limit - std::min(*limit, device.memory - seen);
+    } else {
+      whole = std::max(whole, seen);
+    }
   }
-  return used;
+  return std::max(whole, own);
 }
 
 void ServerState::Publish(Catalog next, std::span<const std::size_t> fresh) {

@@ -26,13 +26,17 @@ constexpr Duration kOrphanLimit = std::chrono::seconds(30);
 constexpr Duration kLookPeriod = std::chrono::seconds(2);
 constexpr std::uint64_t kLooksPerMemoryReading = 5;
 
-void PrepareWorkerProcess() {
+void SetLibraryDefaults(Isolation isolation) {
   // NOLINTBEGIN(concurrency-mt-unsafe): no other thread exists yet.
-  // With the default of 8 hardware queues, streams of different lanes would share one.
-  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+  // With the default of 8 hardware queues, streams of different lanes would share one. MPS clients
+  // have one lane each, and draw their queues from one pool, which three clients with 32 use up.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", isolation == Isolation::kMps ? "4" : "32", 0);
   // A lane brings its own threads, at its own priority.
   setenv("OPENBLAS_NUM_THREADS", "1", 0);
   // NOLINTEND(concurrency-mt-unsafe)
+}
+
+void PrepareWorkerProcess() {
   // A service manager may signal every process at once; the front end drains, then ends this one.
   (void)std::signal(SIGTERM, SIG_IGN);
   (void)std::signal(SIGINT, SIG_IGN);
@@ -115,6 +119,7 @@ int RunWorker() {
               << '\n';
     return EXIT_FAILURE;
   }
+  SetLibraryDefaults(setup->isolation);
   // An MPS client that ends with a warm-up in flight can hang the other clients.
   static std::atomic<bool> ends_in_order = setup->isolation == Isolation::kMps;
   ExitWhenOrphaned(ends_in_order);
