@@ -75,10 +75,10 @@ ConnectionLimits ReadConnections(const Field& map, std::uint64_t max_message) {
     if (key == "max_age") limits.max_age = ReadConnectionTime(field);
     if (key == "max_age_grace") limits.max_age_grace = ReadConnectionTime(field);
   }
-  // One message may be here as it came, as it was parsed, and as its reply.
-  if (limits.MemoryFor(max_message) < 4 * max_message) {
+  // Typed contents may take twice max_message on the wire, and parsing holds three copies.
+  if (limits.MemoryFor(max_message) < 8 * max_message) {
     map.Require("memory").Fail(
-        Cat("must be at least four times max_message, which is ", FormatBytes(max_message)));
+        Cat("must be at least eight times max_message, which is ", FormatBytes(max_message)));
   }
   return limits;
 }

@@ -1,5 +1,5 @@
 # The threads that poll, and the sockets beneath gRPC.
-add_library(laneway_sockets STATIC connections.cc keeper.cc pollers.cc socket_watch.cc)
+add_library(laneway_sockets STATIC connections.cc keeper.cc pollers.cc shedding.cc socket_watch.cc)
 target_link_libraries(laneway_sockets PUBLIC laneway_state absl::flat_hash_map PRIVATE spdlog::spdlog)
 
 # The protocol's messages, with no gRPC.

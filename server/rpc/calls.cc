@@ -6,24 +6,26 @@
 
 namespace laneway {
 
-Payload TakePayload(CallSite& site, const grpc::ServerContext& context, grpc::ByteBuffer& wire) {
+Payload TakePayload(CallSite& site, const grpc::ServerContext& context, grpc::ByteBuffer& wire,
+                    bool streamed) {
   const std::size_t bytes = wire.Length();
   if (bytes > kLargestInlineCopy) WarnOfSlowWork();  // It comes in a thousand pieces.
-  if (Connections::Traces(bytes)) site.connections.Claim(context.peer(), bytes);
+  if (Connections::Traces(bytes, streamed)) site.connections.Claim(context.peer(), bytes);
   Payload payload = PayloadOf(wire);
   wire.Clear();
   return payload;
 }
 
-grpc::ByteBuffer ReplyBuffer(CallSite& site, const grpc::ServerContext& context, std::string wire) {
+grpc::ByteBuffer ReplyBuffer(CallSite& site, const grpc::ServerContext& context, std::string wire,
+                             bool streamed) {
   struct Owned {
     std::string bytes;
     std::shared_ptr<void> debt;
   };
   auto* owned = new Owned{std::move(wire)};
   const std::size_t size = owned->bytes.size();
-  if (size >= kUntracedMessage) site.connections.OnLargeTransfer(size);
-  if (Connections::Traces(size)) owned->debt = site.connections.Owe(context.peer(), size);
+  if (size >= kUntracedMessage) site.connections.OnTransfer(size);
+  if (Connections::Traces(size, streamed)) owned->debt = site.connections.Owe(context.peer(), size);
   const grpc::Slice slice(
       owned->bytes.data(), size, [](void* done) { delete static_cast<Owned*>(done); }, owned);
   return {&slice, 1};

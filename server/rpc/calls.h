@@ -54,8 +54,10 @@ class LiveCall {
 void AwaitInferCalls(CallSite& site);
 
 // These two keep the account of the call's connection. The first empties `wire`.
-Payload TakePayload(CallSite& site, const grpc::ServerContext& context, grpc::ByteBuffer& wire);
-grpc::ByteBuffer ReplyBuffer(CallSite& site, const grpc::ServerContext& context, std::string wire);
+Payload TakePayload(CallSite& site, const grpc::ServerContext& context, grpc::ByteBuffer& wire,
+                    bool streamed);
+grpc::ByteBuffer ReplyBuffer(CallSite& site, const grpc::ServerContext& context, std::string wire,
+                             bool streamed);
 
 TimePoint DeadlineOf(const grpc::ServerContext& context, TimePoint now);
 bool CarriesHeader(const grpc::ServerContext& context, const std::string& name,

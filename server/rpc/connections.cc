@@ -53,7 +53,8 @@ Connections::Connections(ServerState& state, int port, std::function<void()> on_
       port_(port),
       most_(MakeRoomForConnections(state.config.service)),
       memory_(state.config.service.connections.MemoryFor(state.config.max_message)),
-      on_growth_(std::move(on_growth)) {
+      on_growth_(std::move(on_growth)),
+      shedding_(memory_, state.config.max_message) {
   SetSocketOwner(this);
 }
 
@@ -89,8 +90,8 @@ void Connections::Erase(int fd) {
   metrics_.open = by_fd_.size();
 }
 
-void Connections::OnLargeTransfer(std::size_t bytes) {
-  const std::uint64_t step = memory_ / 8;
+void Connections::OnTransfer(std::size_t bytes) {
+  const std::uint64_t step = memory_ / 16;
   if ((moved_.fetch_add(bytes, std::memory_order_relaxed) % step) + bytes >= step) on_growth_();
 }
 
@@ -119,14 +120,14 @@ std::shared_ptr<void> Connections::Owe(const std::string& peer, std::uint64_t by
 
 void Connections::Review(std::uint64_t held, TimePoint now) {
   metrics_.memory = held;
-  if (held > memory_ / 4) {
-    CountReads(true);
+  SetUnderPressure(held > memory_ / (UnderPressure() ? 8 : 4));
+  if (UnderPressure()) {
     Shed(held, now);
-  } else if (held < memory_ / 8 && CountingReads()) {
-    CountReads(false);
-    const std::lock_guard lock(mutex_);
-    for (const auto& entry : by_fd_) ClaimOn(entry.first, UnclaimedOn(entry.first));
+    return;
   }
+  // A flood may be over by the next review, and what was read meanwhile then tells whose it was.
+  const std::lock_guard lock(mutex_);
+  for (const auto& entry : by_fd_) ClaimOn(entry.first, UnclaimedOn(entry.first));
 }
 
 void Connections::Shed(std::uint64_t held, TimePoint now) {
@@ -136,33 +137,26 @@ void Connections::Shed(std::uint64_t held, TimePoint now) {
     const std::uint64_t unclaimed = UnclaimedOn(entry.first);
     if (unclaimed > held) ClaimOn(entry.first, unclaimed - held);
   }
-  if (now >= freed_by_) freeing_ = 0;
-  if (held <= memory_ + freeing_) return;
-  std::vector<std::pair<std::uint64_t, std::shared_ptr<Account>>> burdens;
-  burdens.reserve(by_fd_.size());
+  if (held <= shedding_.threshold()) return;
+  std::vector<Burden> open;
+  open.reserve(by_fd_.size());
   for (const auto& [fd, account] : by_fd_) {
-    burdens.emplace_back(UnclaimedOn(fd) + account->unsent + account->buffers, account);
+    open.push_back({fd, UnclaimedOn(fd) + account->unsent + account->buffers});
   }
-  std::ranges::sort(burdens, std::greater());
-  // Calls that carry nothing are in no account, and cost hundreds of times their bytes.
-  constexpr std::uint64_t kLeastFreed = std::uint64_t{1} << 20U;
-  std::size_t closed = 0;
-  for (; closed < burdens.size() && held > memory_ + freeing_; ++closed) {
-    const auto& [burden, account] = burdens[closed];
-    // A connection this far behind the first is not the cause, unless it is first next time.
-    if (burden < burdens[0].first / 16) break;
-    CutOff(account->fd);
-    Erase(account->fd);
-    ++metrics_.shed;
-    freeing_ += std::max(burden, kLeastFreed);
-    freed_by_ = now + std::chrono::milliseconds(250);
+  const std::vector<Burden> chosen = shedding_.Choose(std::move(open), {held, moved_, now});
+  if (chosen.empty()) return;
+  const std::string first = by_fd_.at(chosen.front().fd)->address;
+  for (const Burden& each : chosen) {
+    CutOff(each.fd);
+    Erase(each.fd);
   }
+  metrics_.shed += chosen.size();
   lock.unlock();
-  if (closed == 0 || !warnings_.Allows(now)) return;
+  if (!warnings_.Allows(now)) return;
   spdlog::warn(
       "closed {} of the connections, first {}: unfinished requests and unread replies held {} MiB, "
       "and connections.memory is {}",
-      closed, burdens[0].second->address, held >> 20U, FormatBytes(memory_));
+      chosen.size(), first, held >> 20U, FormatBytes(memory_));
 }
 
 }  // namespace laneway

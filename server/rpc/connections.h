@@ -2,8 +2,8 @@
 //
 // gRPC limits neither. It even receives the whole of a message before it looks at the size, and its
 // resource quota ends calls at random, cheap ones too. So once the allocator shows a quarter of the
-// limit in use, Laneway keeps an account of roughly what each connection adds, and at the limit it
-// closes those with the most. Until then messages pay nothing for it.
+// limit in use, Laneway keeps an account of roughly what each connection adds, and near the limit
+// it closes those with the most. Until then messages take no lock for it.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -15,6 +15,7 @@
 #include <string>
 
 #include "core/clock.h"
+#include "server/rpc/shedding.h"
 #include "server/rpc/socket_watch.h"
 #include "server/rpc/throttle.h"
 #include "server/state.h"
@@ -31,15 +32,16 @@ class Connections final : private SocketOwner {
   Connections& operator=(const Connections&) = delete;
   ~Connections();
 
-  // Whether the next two must be told of a message of this size.
-  [[nodiscard]] static bool Traces(std::uint64_t bytes) {
-    return bytes >= kUntracedMessage && CountingReads();
+  // Whether the next two must be told of a message. A stream's replies share writes, so its
+  // messages are told of whatever their size.
+  [[nodiscard]] static bool Traces(std::uint64_t bytes, bool streamed) {
+    return (streamed || bytes >= kUntracedMessage) && UnderPressure();
   }
   // A request has come whole, and is no longer its connection's burden.
   void Claim(const std::string& peer, std::uint64_t bytes);
   // A reply is the connection's burden for as long as the result lives.
   std::shared_ptr<void> Owe(const std::string& peer, std::uint64_t bytes);
-  void OnLargeTransfer(std::size_t bytes) override;
+  void OnTransfer(std::size_t bytes) override;
 
   // Takes note that they hold this much together, and closes some if it is too much.
   void Review(std::uint64_t held, TimePoint now);
@@ -69,9 +71,7 @@ class Connections final : private SocketOwner {
   std::mutex mutex_;  // Guards the rest, and each account's `buffers`.
   absl::flat_hash_map<int, std::shared_ptr<Account>> by_fd_;
   absl::flat_hash_map<std::string, std::shared_ptr<Account>> by_address_;
-  // What the connections last closed held, and when gRPC should have let go of it.
-  std::uint64_t freeing_ = 0;
-  TimePoint freed_by_;
+  Shedding shedding_;
 };
 
 }  // namespace laneway

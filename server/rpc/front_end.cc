@@ -11,11 +11,30 @@ namespace {
 
 // How long clients have to read their last answers.
 constexpr std::chrono::seconds kLastReadLimit(1);
+constexpr Duration kTick = std::chrono::milliseconds(100);
 // A message is three events. After this many with no gap, the poller is the bottleneck, and it
 // works in rounds of that length, which make for larger batches and fewer sends.
 constexpr std::uint64_t kRound = 32;
 // Even a full socket gives a few polls with no event, so a gap is this many.
 constexpr int kEmptyPollsInAGap = 4;
+
+// The most that was noted in the last half second to a second.
+class RecentPeak {
+ public:
+  void Note(std::uint64_t value, TimePoint now) {
+    if (now >= turn_at_) {
+      earlier_ = std::exchange(later_, 0);
+      turn_at_ = now + std::chrono::milliseconds(500);
+    }
+    later_ = std::max(later_, value);
+  }
+  [[nodiscard]] std::uint64_t peak() const { return std::max(earlier_, later_); }
+
+ private:
+  std::uint64_t earlier_ = 0;
+  std::uint64_t later_ = 0;
+  TimePoint turn_at_;
+};
 
 class GrpcFrontEnd final : public FrontEnd, private EventSource {
  public:
@@ -26,14 +45,8 @@ class GrpcFrontEnd final : public FrontEnd, private EventSource {
         site_{{state, dispatcher}, *transport_, connections_} {
     AwaitInferCalls(site_);
     StreamCall::Await(site_);
-    keeper_.Start([this, allocated, at_rest = allocated()] {
-      // Queues are read on both sides of the allocator, since messages move meanwhile.
-      const std::uint64_t queued_before = QueuedBytes();
-      const std::uint64_t total = allocated();
-      const std::uint64_t others = at_rest + std::max(queued_before, QueuedBytes());
-      connections_.Review(total - std::min(total, others), Clock::now());
-      site_.open_calls.Tick();
-    });
+    keeper_.Start(
+        [this, allocated, at_rest = allocated()] { return DoChores(allocated, at_rest); });
     pollers_.emplace(static_cast<EventSource&>(*this),
                      state.polling ? Pollers::CountFor(UsableCores()) : 0);
   }
@@ -56,11 +69,20 @@ class GrpcFrontEnd final : public FrontEnd, private EventSource {
   }
 
  private:
-  [[nodiscard]] std::uint64_t QueuedBytes() const {
-    std::uint64_t bytes = 0;
-    for (const LaneMetrics& lane : site_.state.metrics.lanes) bytes += lane.queue_bytes;
-    for (const Intake& intake : site_.intakes) bytes += intake.bytes();
-    return bytes;
+  Duration DoChores(MemoryGauge allocated, std::uint64_t at_rest) {
+    const TimePoint now = Clock::now();
+    // Queues are read on both sides of the allocator, since messages move meanwhile.
+    queued_.Note(site_.QueuedMemory(), now);
+    const std::uint64_t total = allocated();
+    queued_.Note(site_.QueuedMemory(), now);
+    const std::uint64_t others = at_rest + queued_.peak();
+    connections_.Review(total - std::min(total, others), now);
+    if (now >= next_tick_) {
+      next_tick_ = now + kTick;
+      for (Intake& intake : site_.intakes) intake.Expire(now);
+      site_.open_calls.Tick();
+    }
+    return UnderPressure() ? kTick / 10 : next_tick_ - now;
   }
 
   bool Step(bool wait) override {
@@ -80,6 +102,9 @@ class GrpcFrontEnd final : public FrontEnd, private EventSource {
 
   void SetPolled(bool polled) override { site_.dispatcher.SetPolled(polled); }
 
+  // The keeper's. A whole queue may be cancelled at once, and its memory goes only afterwards.
+  RecentPeak queued_;
+  TimePoint next_tick_;
   Keeper keeper_;
   Connections connections_;
   std::unique_ptr<Transport> transport_;

@@ -41,12 +41,12 @@ class InferCall final : public Inference {
     const LiveCall until_replaced(site);
     received = Clock::now();
     deadline = DeadlineOf(context_, received);
-    Begin(TakePayload(site, context_, wire_));
+    Begin(TakePayload(site, context_, wire_, false));
     Await(site);
   }
 
   void OnOver(bool /*ok*/) {
-    if (context_.IsCancelled()) site_.dispatcher.Cancel(*this);
+    if (context_.IsCancelled()) site_.Cancel(*this);
     Unreference(true);
   }
 
@@ -59,7 +59,7 @@ class InferCall final : public Inference {
   }
 
   void Answer(std::string wire) override {
-    writer_.Finish(ReplyBuffer(site_, context_, std::move(wire)), grpc::Status::OK,
+    writer_.Finish(ReplyBuffer(site_, context_, std::move(wire), false), grpc::Status::OK,
                    answered_.tag());
   }
 

@@ -37,7 +37,7 @@ class InferStream final : public Conversation {
     lock.unlock();
     // All are marked first, so that none takes the slot that another leaves.
     for (const auto& entry : messages) entry.second->cancelled = true;
-    for (const auto& entry : messages) call_.site().dispatcher.Cancel(*entry.second);
+    for (const auto& entry : messages) call_.site().Cancel(*entry.second);
   }
 
   void OnTick() override { call_.FinishIfDraining(); }

@@ -9,6 +9,25 @@
 
 namespace laneway {
 
+void Admission::Cancel(Message& message) {
+  dispatcher.Cancel(message);
+  if (message.id != 0) return;
+  for (Intake& intake : intakes) intake.Cancel(message);
+}
+
+std::uint64_t Admission::QueuedMemory() const {
+  // Beside its tensors, a message keeps its call, and the slack in gRPC's buffers.
+  const auto taken = [](std::uint64_t messages, std::uint64_t bytes) {
+    return (messages * (std::uint64_t{20} << 10U)) + bytes + (bytes / 4);
+  };
+  std::uint64_t sum = 0;
+  for (const LaneMetrics& lane : state.metrics.lanes) {
+    sum += taken(lane.queue_messages, lane.queue_bytes);
+  }
+  for (const Intake& intake : intakes) sum += taken(intake.messages(), intake.bytes());
+  return sum;
+}
+
 void Inference::Begin(Payload payload) {
   admission_.last_traffic.store(received, std::memory_order_relaxed);
   catalog = admission_.state.catalog();
@@ -44,16 +63,8 @@ void Inference::ReadLater(const absl::Cord& start) {
 }
 
 void Inference::Later(std::uint64_t bytes, void (Inference::*step)()) {
-  const auto proceed = [this, step] {
-    const TimePoint now = Clock::now();
-    if (cancelled || now >= deadline || now - received >= queue_timeout) {
-      FailAbandoned(*this, now);
-    } else {
-      (this->*step)();
-    }
-  };
-  const absl::Status posted =
-      admission_.intakes[lane].Post(bytes, catalog->config.lanes[lane], proceed);
+  const absl::Status posted = admission_.intakes[lane].Post(
+      *this, bytes, catalog->config.lanes[lane], [this, step] { (this->*step)(); });
   if (!posted.ok()) Fail(Outcome::kQueueFull, posted);
 }
 

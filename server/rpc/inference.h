@@ -16,6 +16,11 @@ namespace laneway {
 
 // What all inferences share.
 struct Admission {
+  // Frees the message's place, wherever it waits. The caller keeps it alive.
+  void Cancel(Message& message);
+  // The most memory that the messages which wait or run should take.
+  [[nodiscard]] std::uint64_t QueuedMemory() const;
+
   ServerState& state;
   Dispatcher& dispatcher;
   std::atomic<TimePoint> last_traffic{};

@@ -6,14 +6,13 @@
 
 namespace laneway {
 
-void Keeper::Start(std::function<void()> chores) {
+void Keeper::Start(std::function<Duration()> chores) {
   thread_ = std::jthread([this, chores = std::move(chores)](const std::stop_token& stop) {
     NameThisThread("keeper");
     while (!stop.stop_requested()) {
-      chores();
+      const Duration pause = chores();
       std::unique_lock lock(mutex_);
-      hurried_.wait_for(lock, stop, std::chrono::milliseconds(100),
-                        [this] { return std::exchange(due_, false); });
+      hurried_.wait_for(lock, stop, pause, [this] { return std::exchange(due_, false); });
     }
   });
 }

@@ -6,12 +6,14 @@
 #include <mutex>
 #include <thread>
 
+#include "core/clock.h"
+
 namespace laneway {
 
-// Runs `chores` ten times a second, until it is stopped.
+// Runs `chores` until it is stopped. Each run returns how long to wait for the next.
 class Keeper {
  public:
-  void Start(std::function<void()> chores);
+  void Start(std::function<Duration()> chores);
   void Stop();
   // Brings the next run forward. Any thread may call it, at any time.
   void Hurry();

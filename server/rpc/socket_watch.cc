@@ -11,6 +11,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <climits>
 #include <optional>
 #include <span>
 #include <vector>
@@ -29,7 +30,7 @@ thread_local const std::function<void()>* this_threads_watcher = nullptr;
 thread_local std::optional<int> writes_since_hold;
 thread_local std::vector<int> held_sockets;
 std::atomic<SocketOwner*> socket_owner = nullptr;
-std::atomic<bool> counting_reads = false;
+std::atomic<bool> under_pressure = false;
 
 struct SocketNotes {
   std::atomic<TimePoint> slow_until;
@@ -91,9 +92,9 @@ void ReleaseWrites() {
 
 void SetSocketOwner(SocketOwner* owner) { socket_owner = owner; }
 
-void CountReads(bool counting) { counting_reads.store(counting, std::memory_order_relaxed); }
+void SetUnderPressure(bool pressed) { under_pressure.store(pressed, std::memory_order_relaxed); }
 
-bool CountingReads() { return counting_reads.load(std::memory_order_relaxed); }
+bool UnderPressure() { return under_pressure.load(std::memory_order_relaxed); }
 
 std::uint64_t UnclaimedOn(int fd) { return NotesOn(fd).unclaimed.load(std::memory_order_relaxed); }
 
@@ -108,6 +109,8 @@ void CutOff(int fd) {
   constexpr linger kAtOnce{.l_onoff = 1, .l_linger = 0};
   setsockopt(fd, SOL_SOCKET, SO_LINGER, &kAtOnce, sizeof kAtOnce);
   syscall(SYS_shutdown, fd, SHUT_RDWR);
+  // Megabytes may have come already, which gRPC would read before it saw the end.
+  syscall(SYS_recvfrom, fd, nullptr, INT_MAX, MSG_TRUNC | MSG_DONTWAIT, nullptr, nullptr);
 }
 
 }  // namespace laneway
@@ -124,10 +127,9 @@ extern "C" ssize_t recvmsg(int fd, msghdr* message, int flags) {
   if (received > 0) {
     const auto bytes = static_cast<std::size_t>(received);
     const bool slow = laneway::NoteTransfer(fd, laneway::BeyondSmallRequests(fd, bytes));
-    if (laneway::CountingReads()) laneway::NotesOn(fd).unclaimed += bytes;
-    if (laneway::SocketOwner* owner = laneway::socket_owner; slow && owner != nullptr) {
-      owner->OnLargeTransfer(bytes);
-    }
+    laneway::NotesOn(fd).unclaimed.fetch_add(bytes, std::memory_order_relaxed);
+    laneway::SocketOwner* owner = laneway::socket_owner;
+    if ((slow || laneway::UnderPressure()) && owner != nullptr) owner->OnTransfer(bytes);
     laneway::NotesOn(fd).small_writes.store(0, std::memory_order_relaxed);
   }
   return received;
@@ -137,7 +139,7 @@ extern "C" ssize_t sendmsg(int fd, const msghdr* message, int flags) {
   const std::size_t bytes = laneway::CapacityOf(*message);
   if (bytes >= laneway::kLeastReply && bytes < laneway::kLargeTransfer) {
     laneway::NotesOn(fd).small_writes.fetch_add(1, std::memory_order_relaxed);
-    if (laneway::CountingReads()) laneway::ClaimOn(fd, laneway::kUntracedMessage);
+    laneway::ClaimOn(fd, 8 * laneway::kUntracedMessage);
   }
   laneway::NoteTransfer(fd, bytes);
   if (laneway::writes_since_hold && ++*laneway::writes_since_hold > 2) {

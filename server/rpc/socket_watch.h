@@ -42,7 +42,8 @@ class SocketOwner {
  public:
   virtual bool Admit(int fd) = 0;   // If not, it is closed, and gRPC never sees it.
   virtual void Forget(int fd) = 0;  // It is about to close. It may be any socket.
-  virtual void OnLargeTransfer(std::size_t bytes) = 0;
+  // Of large transfers, and of every read under pressure.
+  virtual void OnTransfer(std::size_t bytes) = 0;
 
  protected:
   ~SocketOwner() = default;
@@ -50,14 +51,15 @@ class SocketOwner {
 
 void SetSocketOwner(SocketOwner* owner);  // While no thread polls.
 
-// Finding a call's connection takes an allocation and a lock, which a message under this size is
-// spared. Each write to a socket claims this much instead.
-inline constexpr std::uint64_t kUntracedMessage = std::uint64_t{32} << 10U;
+// Finding a call's connection takes an allocation and a lock, which a ModelInfer under this size is
+// spared. Each small write to a socket claims enough for several instead.
+inline constexpr std::uint64_t kUntracedMessage = std::uint64_t{4} << 10U;
 
-void CountReads(bool counting);
-bool CountingReads();
+// Whether connections hold so much memory that their accounts are kept in full.
+void SetUnderPressure(bool pressed);
+bool UnderPressure();
 
-// The bytes counted on a socket, less those claimed: about what gRPC holds of unfinished requests.
+// The bytes read from a socket, less those claimed: about what gRPC holds of unfinished requests.
 std::uint64_t UnclaimedOn(int fd);
 void ClaimOn(int fd, std::uint64_t bytes);
 

@@ -34,7 +34,7 @@ void StreamCall::OnRead(bool ok) {
   if (ok && !ending_ && !closed_) {
     ++unanswered_;
     lock.unlock();
-    conversation_->OnMessage(TakePayload(site_, context_, incoming_));
+    conversation_->OnMessage(TakePayload(site_, context_, incoming_, true));
     lock.lock();
   }
   reading_ = false;  // Only now, so that messages are admitted in their order.
@@ -62,7 +62,7 @@ void StreamCall::OnOver(bool /*ok*/) {
 }
 
 void StreamCall::Send(std::string wire, bool answers) {
-  Outgoing next{ReplyBuffer(site_, context_, std::move(wire)), answers};
+  Outgoing next{ReplyBuffer(site_, context_, std::move(wire), true), answers};
   Lock lock(mutex_);
   if (ending_ || closed_) return;
   outbox_bytes_ += next.wire.Length();

@@ -6,69 +6,69 @@ import zlib
 import grpc
 import numpy as np
 import pytest
+from floods import MIB, SINGLE_FLOODS, flood_alone, upload_in_a_crowd, zeros
 from http2 import SETTINGS, Connection, framed
 from protocol import Client, failure, lane_of, outputs, request
-from servers import HOLD, eventually, script
+from servers import HOLD, echo_of, eventually, script
 
-MIB = 2**20
 TIGHT = {"max_message": "8MiB", "connections": {"memory": "64MiB"}}
 MAX_CONCURRENT_STREAMS = 3
 
 
-def zeros(size, **options):
-    return request("echo", x=np.zeros(size, np.uint8), **options)
-
-
-def stall_uploads(connection):
-    for _ in range(100):
-        connection.upload(connection.begin(), framed(bytes(4 * MIB), claimed=5 * MIB))
-
-
-def send_one_endless_message(connection):
-    connection.upload(connection.begin(), framed(bytes(400 * MIB), claimed=4000 * MIB))
-
-
-def leave_replies_unread(connection):
-    wire = framed(zeros(4 * MIB, priority=1).SerializeToString())
-    for _ in range(100):
-        connection.upload(connection.begin(), wire, end=True)
-
-
-def begin_empty_calls(connection):
-    for _ in range(50_000):
-        connection.begin()
-
-
-FLOODS = [stall_uploads, send_one_endless_message, leave_replies_unread, begin_empty_calls]
-
-
-@pytest.mark.parametrize("flood", FLOODS)
+@pytest.mark.parametrize("flood", SINGLE_FLOODS)
 def test_the_connection_that_holds_too_much_is_the_one_closed(scripted, flood):
     server = scripted(**TIGHT)
     stream = server.client.stream()
     stream.send(script(HOLD))
     eventually((server.folder / "held").exists)
-    with Connection(server.address) as connection, contextlib.suppress(ConnectionError):
-        port = connection.socket.getsockname()[1]
-        flood(connection)
-        connection.await_end()
+    port = flood_alone(server.address, flood, 64 * MIB)
     eventually(lambda: f"closed 1 of the connections, first 127.0.0.1:{port}:" in server.log())
     assert "connections.memory is 64MiB" in server.log()
     server.release()
     assert outputs(next(stream).infer_response)["y"].tolist() == [HOLD + 1]
     stream.close()
+    eventually(lambda: server.metric("connection_memory_bytes") < 8 * MIB)
     assert outputs(Client(server.address).infer(zeros(8 * MIB)))["y"].size == 8 * MIB
+    assert server.metric("connections_closed_total") == 1
 
 
-def test_what_a_queue_holds_is_not_held_against_its_connection(scripted):
+def test_some_of_a_crowd_of_uploads_finish_though_all_do_not_fit(scripted):
     server = scripted(**TIGHT)
+    upload_in_a_crowd(server.address, clients=48, size=8 * MIB, volume=512 * MIB)
+    assert server.metric("connections_closed_total", limit="memory") > 0
+    assert server.metric("requests_total", outcome="ok") > 0
+
+
+@pytest.mark.parametrize(("size", "count"), [(4 * MIB, 80), (1, 4000)])
+def test_what_a_queue_holds_is_not_held_against_its_connection(scripted, size, count):
+    server = scripted({"messages": 5000, "timeout": "10min"}, **TIGHT)
     server.hold()
-    calls = [server.admit(zeros(4 * MIB, priority=2)) for _ in range(30)]
+    wire = zeros(size, priority=2).SerializeToString()
+    calls = []
+    while len(calls) < count:
+        calls.extend(server.client.begin(wire) for _ in range(count // 40))
+        eventually(lambda: server.metric("queue_messages") == 2 + len(calls) or calls[0].done())
+    assert "connections.memory" not in server.log()
     for call in calls[2:]:
         call.cancel()
     server.release()
     assert [lane_of(call.result()) for call in calls[:2]] == ["bulk", "bulk"]
-    assert "connections.memory" not in server.log()
+
+
+def test_a_request_that_waits_to_be_parsed_can_expire_or_be_cancelled(scripted):
+    def begin(sent):
+        wire = b"\x01" + framed(sent)[1:]
+        connection.upload(connection.begin(headers={"grpc-encoding": "deflate"}), wire, end=True)
+
+    server = scripted({"messages": 1000, "timeout": "10min"})
+    slow = zlib.compress(bytes(140 * MIB))
+    with Connection(server.address) as connection:
+        for _ in range(200):
+            begin(slow)
+        begin(zlib.compress(zeros(MIB, priority=2, timeout_us=1000).SerializeToString()))
+        eventually(lambda: server.metric("requests_total", outcome="queue_timeout") == 1)
+    eventually(lambda: server.metric("requests_total") == 200 + 1)
+    assert server.metric("requests_total", outcome="cancelled") > 0
 
 
 def test_a_stream_that_is_not_read_stops_being_served(scripted):
@@ -82,6 +82,31 @@ def test_a_stream_that_is_not_read_stops_being_served(scripted):
         eventually(lambda: server.metric("requests_total") >= 8)
         assert lane_of(server.client.infer(zeros(1))) == "fast"
         assert server.metric("requests_total") == 8 + 1
+
+
+def test_a_stream_is_not_read_while_too_much_of_its_replies_is_unsent(scripted):
+    server = scripted(connections={"stream_bytes": "250kB"})
+    wire = framed(zeros(100_000).SerializeToString())
+    with Connection(server.address) as connection:
+        stream = connection.begin("ModelStreamInfer")
+        for count in range(1, 4):
+            connection.upload(stream, wire)
+            eventually(lambda count=count: server.metric("requests_total") == count)
+        connection.socket.settimeout(1)
+        with pytest.raises(TimeoutError):
+            connection.upload(stream, wire * 2000)
+        # A read or a few had begun before the third reply. The other limit would allow 1,024.
+        assert server.metric("requests_total") < 500
+
+
+def test_calls_beyond_the_limit_wait_in_their_client(scripted):
+    server = scripted({"messages": 4, "timeout": "10min"}, connections={"calls": 4})
+    server.hold()
+    calls = [server.client.begin(script(i)) for i in range(500)]
+    eventually(lambda: server.metric("queue_messages") == 4)
+    assert lane_of(Client(server.address).infer(zeros(1))) == "fast"
+    server.release()
+    assert [outputs(call.result())["y"][0] for call in calls] == [*range(1, 501)]
 
 
 def test_connections_beyond_the_limit_are_refused_until_one_closes(scripted):
@@ -109,6 +134,17 @@ def test_headers_beyond_the_limit_are_refused_with_the_cause(scripted):
     )
     assert (code, "metadata size exceeds limit" in details) == ("RESOURCE_EXHAUSTED", True)
     assert lane_of(server.client.infer(zeros(1))) == "fast"
+
+
+def test_the_most_tensors_of_the_highest_rank_are_served_and_no_more(scripted):
+    client = scripted(models=[echo_of("wide", *[("INT8", [-1] * 8)] * 16)]).client
+    inputs = {f"x{i}": np.full([2] * 8, i, np.int8) for i in range(16)}
+    answered = outputs(client.infer(request("wide", **inputs)))
+    assert all(np.array_equal(answered[f"y{i}"], inputs[f"x{i}"]) for i in range(16))
+    for more, cause in [("x16", "no input 'x16'"), ("x0", "its shape is of rank 9")]:
+        sent = request("wide", **{**inputs, more: np.zeros([1] * 9, np.int8)})
+        code, details = failure(client.begin(sent))
+        assert (code, cause in details) == ("INVALID_ARGUMENT", True)
 
 
 def test_a_small_request_cannot_grow_without_bound(scripted):

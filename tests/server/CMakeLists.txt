@@ -3,7 +3,7 @@ add_subdirectory(tools)
 
 laneway_test(server_test
   SOURCES metrics/histogram_test.cc pool/sliced_message_test.cc rpc/pollers_test.cc
-          rpc/tls_test.cc rpc/typed_contents_test.cc rpc/wire_request_test.cc
+          rpc/intake_test.cc rpc/shedding_test.cc rpc/tls_test.cc rpc/typed_contents_test.cc rpc/wire_request_test.cc
   LIBRARIES laneway_protocol)
 laneway_test(schedule_test
   SOURCES schedule/blame_test.cc schedule/classifier_test.cc
