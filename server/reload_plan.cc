@@ -21,6 +21,7 @@ std::vector<std::string> FixedLines(Config config) {
     lane = {.name = lane.name,
             .gpu_share = lane.gpu_share,
             .p99_target = lane.p99_target,
+            .polling = lane.polling,
             .workers = lane.workers,
             .memory = lane.memory};
   }

@@ -32,9 +32,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorSpec, name, type, shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceChoice, kind, index)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSpec, name, handler, file, options, inputs, outputs,
                                    max_batch, slice_rows)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneSetup, name, share, origin, served)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneSetup, name, share, origin, served, polls)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSetup, spec, origin, reach, index)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSetup, device, isolation, polling, watch_neighbours, floor,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSetup, device, isolation, watch_neighbours, floor,
                                    slot_bytes, lanes, models)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceReport, kind, index, name, sms, memory, isolation, mps,
                                    exclusive, notes)

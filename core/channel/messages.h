@@ -24,6 +24,7 @@ struct LaneSetup {
   std::optional<Share> share;
   std::string origin;  // Begins an error about this lane.
   bool served = true;  // False if other workers serve it.
+  bool polls = false;  // Whether its thread spins while traffic flows.
 };
 
 // How a model's messages come to a lane.
@@ -47,7 +48,6 @@ struct ModelSetup {
 struct WorkerSetup {
   DeviceChoice device;
   Isolation isolation = Isolation::kAuto;
-  bool polling = false;
   bool watch_neighbours = false;
   bool floor = false;            // Run the benchmark's bare loop in place of the lanes.
   std::uint64_t slot_bytes = 0;  // Room for a batch's inputs, and as much for its outputs.

@@ -99,7 +99,7 @@ void Worker::StartLanes() {
     lanes_.try_emplace(lane, LaneThread::Options{.placements = placements,
                                                  .channel = channel_,
                                                  .lane = lane,
-                                                 .polls = setup.polling && lane == 0,
+                                                 .polls = setup.lanes[lane].polls,
                                                  .floor = setup.floor,
                                                  .on_fault = options_.on_fault});
   }

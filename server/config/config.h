@@ -44,6 +44,8 @@ struct LaneConfig {
   std::optional<Duration> max_cost;
   std::optional<double> min_progress;  // Percent.
   QueueConfig queue;
+  // Whether its thread in the worker spins. Unset, the first lane's does if the server polls.
+  std::optional<bool> polling;
   bool allow_priority = true;           // Whether a client's `priority` can choose this lane.
   std::size_t workers = 1;              // Under mps and timeslice.
   std::optional<std::uint64_t> memory;  // Of the device, for each of its workers, under mps.
@@ -76,7 +78,8 @@ struct Config {
   // Whether threads poll while traffic flows. Unset, they do where there are cores enough.
   std::optional<bool> polling;
   std::uint64_t max_message = 0;  // Bounds a message's inputs, and its outputs likewise.
-  Duration drain = std::chrono::seconds(25);  // Within the 30 s that Kubernetes allows.
+  Duration drain = std::chrono::seconds(25);       // Within the 30 s that Kubernetes allows.
+  Duration load_limit = std::chrono::minutes(10);  // For a worker's start, or a step of a reload.
   std::optional<std::filesystem::path> mps_pipe_directory;  // Of a daemon to join.
   ServiceConfig service;
   std::vector<LaneConfig> lanes;  // Most urgent first; never empty.

@@ -45,6 +45,7 @@ void EmitLane(YAML::Emitter& out, const LaneConfig& lane) {
     EmitEntry(out, "min_progress", FormatShare(Share::Percent(*lane.min_progress)));
   }
   EmitEntry(out, "allow_priority", lane.allow_priority);
+  EmitEntry(out, "polling", FormatPolling(lane.polling));
   EmitEntry(out, "workers", lane.workers);
   if (lane.memory) EmitEntry(out, "memory", FormatBytes(*lane.memory));
   out << YAML::Key << "queue" << YAML::Value << YAML::Flow << YAML::BeginMap;
@@ -109,6 +110,7 @@ std::string FormatConfig(const Config& config) {
   EmitEntry(out, "polling", FormatPolling(config.polling));
   EmitEntry(out, "max_message", FormatBytes(config.max_message));
   EmitEntry(out, "drain", FormatDuration(config.drain));
+  EmitEntry(out, "load_limit", FormatDuration(config.load_limit));
   if (config.mps_pipe_directory) {
     EmitTextMap(out, "mps", {{"pipe_directory", *config.mps_pipe_directory}});
   }

@@ -24,6 +24,7 @@ void ReadWorkers(const Field& item, LaneConfig& lane) {
   constexpr std::int64_t kMaxWorkers = 16;
   if (const auto workers = item.Find("workers")) lane.workers = workers->Integer(1, kMaxWorkers);
   if (const auto memory = item.Find("memory")) lane.memory = memory->PositiveBytes(kMaxQueueBytes);
+  if (const auto polling = item.Find("polling")) lane.polling = ReadPolling(*polling);
 }
 
 }  // namespace
@@ -33,7 +34,7 @@ std::vector<LaneConfig> ReadLanes(const Field& list, std::vector<std::string>& w
   const auto items = list.Items(kMaxLanes);
   for (const Field& item : items) {
     item.AllowKeys({"name", "gpu_share", "p99_target", "max_cost", "min_progress", "queue",
-                    "allow_priority", "workers", "memory"});
+                    "allow_priority", "workers", "memory", "polling"});
     const Field name = item.Require("name");
     name.CheckUnused(NamesOf(lanes));
     LaneConfig lane{

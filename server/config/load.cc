@@ -10,15 +10,6 @@ namespace {
 
 constexpr std::uint64_t kLargestMaxMessage = 1 << 30;
 
-std::optional<bool> ReadPolling(const Field& field) {
-  const std::string word = Keyword(field.Text());
-  if (word == "auto") return std::nullopt;
-  // Tools that rewrite YAML take `on` and `off` for booleans, and write them back as such.
-  if (word == "on" || word == "true") return true;
-  if (word == "off" || word == "false") return false;
-  field.Fail(Cat("unknown setting ", Quote(field.Text()), "; the choices are auto, on, off"));
-}
-
 void ReadAddresses(const Field& root, Config& config) {
   const auto listen = root.Find("listen");
   const auto metrics = root.Find("metrics");
@@ -33,8 +24,8 @@ void ReadAddresses(const Field& root, Config& config) {
 
 Config ReadRoot(const Field& root) {
   root.AllowKeys({"listen", "metrics", "device", "isolation", "polling", "max_message", "drain",
-                  "mps", "log", "model_control", "shared_memory", "max_regions", "tls",
-                  "connections", "lanes", "models", "rules"});
+                  "load_limit", "mps", "log", "model_control", "shared_memory", "max_regions",
+                  "tls", "connections", "lanes", "models", "rules"});
   Config config = DefaultConfig();
   ReadAddresses(root, config);
   if (const auto device = root.Find("device")) config.device = device->Parse(ParseDeviceChoice);
@@ -44,6 +35,7 @@ Config ReadRoot(const Field& root) {
     config.max_message = size->PositiveBytes(kLargestMaxMessage);
   }
   if (const auto drain = root.Find("drain")) config.drain = drain->PositiveDuration();
+  if (const auto limit = root.Find("load_limit")) config.load_limit = limit->PositiveDuration();
   if (const auto mps = root.Find("mps")) {
     mps->AllowKeys({"pipe_directory"});
     if (const auto pipes = mps->Find("pipe_directory")) config.mps_pipe_directory = pipes->Path();
@@ -59,6 +51,15 @@ Config ReadRoot(const Field& root) {
 }
 
 }  // namespace
+
+std::optional<bool> ReadPolling(const Field& field) {
+  const std::string word = Keyword(field.Text());
+  if (word == "auto") return std::nullopt;
+  // Tools that rewrite YAML take `on` and `off` for booleans, and write them back as such.
+  if (word == "on" || word == "true") return true;
+  if (word == "off" || word == "false") return false;
+  field.Fail(Cat("unknown setting ", Quote(field.Text()), "; the choices are auto, on, off"));
+}
 
 bool ReadSwitch(const Field& field) {
   const std::string word = Keyword(field.Text());

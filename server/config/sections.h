@@ -1,6 +1,7 @@
 // The three lists of a configuration. Each reader throws Error.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,8 @@ namespace laneway::config {
 
 // true or false; on and yes, off and no.
 bool ReadSwitch(const Field& field);
+// on, off, or nothing for auto.
+std::optional<bool> ReadPolling(const Field& field);
 
 // Adds to `warnings`.
 std::vector<LaneConfig> ReadLanes(const Field& list, std::vector<std::string>& warnings);

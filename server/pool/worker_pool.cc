@@ -15,7 +15,6 @@ namespace {
 
 using std::chrono::seconds;
 
-constexpr Duration kLoadLimit = std::chrono::minutes(10);
 // CUDA waits for ever for an MPS daemon that is busy with another user's clients.
 constexpr Duration kMpsConnectLimit = seconds(20);
 constexpr Duration kFrameLimit = seconds(10);
@@ -153,14 +152,14 @@ absl::StatusOr<ModelReport> WorkerPool::Ask(std::size_t seat, const Chore& chore
 absl::Status WorkerPool::Await(std::size_t seat, absl::FunctionRef<bool()> done, int fd) {
   absl::Status status;
   if (fd >= 0) talking_to_ = seat;
-  for (const TimePoint limit = Clock::now() + kLoadLimit; status.ok();) {
+  for (const TimePoint limit = Clock::now() + state_.config.load_limit; status.ok();) {
     if (!running(seat)) {
       status = absl::UnavailableError(losses_.empty() ? "a worker was lost" : losses_.back().cause);
     } else if (done()) {
       break;
     } else if (Clock::now() > limit) {
-      status = absl::DeadlineExceededError(
-          Cat("the worker had not finished loading after ", FormatDuration(kLoadLimit)));
+      status = absl::DeadlineExceededError(Cat(WhatIsLoading(seat), " within load_limit, ",
+                                               FormatDuration(state_.config.load_limit)));
     } else {
       status = Patrol(fd, fd >= 0 ? kPatrolPeriod : std::chrono::milliseconds(1));
     }
@@ -195,6 +194,14 @@ std::vector<Suspect> WorkerPool::WhoWasLoading(std::size_t seat) const {
   const std::size_t mark = state_.workers[seat].channel.header().loading;
   if (mark == 0 || mark > state_.catalog()->entries.size()) return {};
   return {{mark - 1}};
+}
+
+std::string WorkerPool::WhatIsLoading(std::size_t seat) const {
+  if (state_.workers[seat].channel.header().device_open == 0) return "the device did not open";
+  const std::vector<Suspect> models = WhoWasLoading(seat);
+  if (models.empty()) return "the worker did not finish loading";
+  return Cat("model ", state_.catalog()->config.models[models.front().model].spec.name,
+             " did not load");
 }
 
 void WorkerPool::Lose(std::size_t seat, const std::optional<Trouble>& trouble) {

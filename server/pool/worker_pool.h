@@ -60,6 +60,7 @@ class WorkerPool {
   absl::Status CheckDevice(const DeviceReport& device) const;
   [[nodiscard]] std::string MpsExplanation() const;
   [[nodiscard]] std::vector<Suspect> WhoWasLoading(std::size_t seat) const;
+  [[nodiscard]] std::string WhatIsLoading(std::size_t seat) const;
   void Dismiss(std::size_t seat);
   WorkerProcess::End End(std::size_t seat, TimePoint deadline);
 

@@ -16,14 +16,13 @@ WorkerSetup SetupFor(const ServerState& state, const Catalog& catalog, const Wor
   const Config& config = state.config;
   WorkerSetup setup{.device = config.device,
                     .isolation = config.isolation,
-                    .polling = state.polling,
                     .watch_neighbours = &seat == &state.workers.front(),
                     .slot_bytes = config.max_message};
   // A new worker must not fall back to the CPU when the GPU has gone.
   if (catalog.loaded) setup.device.kind = catalog.report.device.kind;
   for (const LaneConfig& lane : config.lanes) {
-    setup.lanes.push_back(
-        {lane.name, lane.gpu_share, lane.origin, seat.Serves(setup.lanes.size())});
+    setup.lanes.push_back({lane.name, lane.gpu_share, lane.origin, seat.Serves(setup.lanes.size()),
+                           lane.polling.value_or(state.polling && setup.lanes.empty())});
   }
   for (const CatalogEntry& entry : catalog.entries) {
     if (entry.resident && !entry.barred && !entry.drained() && Holds(seat, entry.setup)) {

@@ -2,8 +2,10 @@
 
 import concurrent.futures
 import random
+from pathlib import Path
 
 import numpy as np
+import pytest
 from protocol import failure, lane_of, outputs, request
 from servers import FLAG, OVERRUN, REFUSE, THROW, eventually, script
 
@@ -58,6 +60,25 @@ def test_a_full_lane_refuses_at_once_and_takes_nothing_from_another(scripted):
     server.release()
     assert [values(call, "y") for call in calls] == [[0], [1], [2, 3, 4, 5], [10]]
     assert server.metric("requests_total", outcome="queue_full") == 2
+
+
+@pytest.mark.parametrize(("spins", "sleeps"), [("fast", "bulk"), ("bulk", "fast")])
+def test_each_lane_spins_or_sleeps_as_it_is_told(serve, spins, sleeps):
+    lanes = [{"name": name, "polling": name == spins} for name in ["fast", "bulk"]]
+    models = [{"name": "echo"}]
+    server = serve({"isolation": "streams", "polling": False, "lanes": lanes, "models": models})
+    (worker,) = server.workers()
+
+    def ticks(lane):
+        threads = (file.read_text().split() for file in Path(f"/proc/{worker}").glob("task/*/stat"))
+        return sum(int(stat[13]) + int(stat[14]) for stat in threads if stat[1] == f"(lane-{lane})")
+
+    def one_has_spun():
+        for priority in 1, 2:
+            server.client.infer(echo(priority=priority))
+        return ticks(spins) > 3 * ticks(sleeps) + 20
+
+    eventually(one_has_spun)
 
 
 def test_batches_what_is_already_waiting(scripted):

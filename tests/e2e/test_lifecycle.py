@@ -118,6 +118,17 @@ def test_a_signal_while_loading_stops_the_server_and_its_worker(tmp_path, how, s
     eventually(lambda: is_gone(int(held.read_text())))
 
 
+def test_a_start_that_hangs_ends_at_the_load_limit_and_names_the_model(tmp_path):
+    (tmp_path / "hold-load").touch()
+    config = {"device": "cpu", "load_limit": "3s", "models": [scripted_model(tmp_path)]}
+    result = laneway("serve", "--config", write_config(tmp_path, config), *FREE_PORTS)
+    assert result.returncode == 1
+    assert "within load_limit, 3s" in result.stderr
+    if (tmp_path / "held").exists():  # On a busy machine the worker may not get that far.
+        assert "model scripted did not load" in result.stderr
+        assert is_gone(int((tmp_path / "held").read_text()))
+
+
 def test_output_that_cannot_be_written_is_an_error(tmp_path):
     with Path("/dev/full").open("w") as full:
         command = [LANEWAY, "check", write_config(tmp_path, ECHO_ONLY)]

@@ -26,6 +26,7 @@ lanes:                       # most urgent first
     gpu_share: 94%
     p99_target: 1.5x
     min_progress: 10%
+    polling: on
 models:
   - {name: score, handler: mlp, lane: fast, max_batch: 64, slice_rows: 0, options: {depth: 3}}
   - {name: mine, handler: ./libmine.so, options: {sizes: [1, 2], note: "", odd: "a: #b? {c"}}
@@ -37,6 +38,7 @@ rules:
   - {when: {header: {X-Tier: Batch}}, lane: fast}
 polling: off
 max_message: 1GiB
+load_limit: 1h
 )";
 
 class EveryKey : public ConfigFile {
@@ -53,6 +55,7 @@ class EveryKey : public ConfigFile {
     EXPECT_EQ(config.isolation, Isolation::kFence);
     EXPECT_EQ(config.polling, false);
     EXPECT_EQ(config.max_message, 1 << 30);
+    EXPECT_EQ(config.load_limit, std::chrono::hours(1));
 
     ASSERT_EQ(config.lanes.size(), 2);
     const LaneConfig& fast = config.lanes[0];
@@ -64,6 +67,8 @@ class EveryKey : public ConfigFile {
     EXPECT_THAT(bulk.gpu_share.value(), FieldsAre(Share::Unit::kPercent, 94));
     EXPECT_EQ(std::get<TimesIdle>(bulk.p99_target.value()).factor, 1.5);
     EXPECT_EQ(bulk.min_progress, 10);
+    EXPECT_FALSE(fast.polling.has_value());
+    EXPECT_EQ(bulk.polling, true);
 
     ASSERT_EQ(config.models.size(), 3);
     EXPECT_EQ(config.models[0].lane, 0);
@@ -110,7 +115,7 @@ TEST_F(EveryKey, HasAnOriginAndNoWarning) {
   const Config config = Load(kEveryKey);
   const std::string file = dir().path() / "laneway.yaml";
   EXPECT_EQ(config.lanes[1].origin, file + ":10: lanes[1]");
-  EXPECT_EQ(config.models[2].origin, file + ":17: models[2]");
+  EXPECT_EQ(config.models[2].origin, file + ":18: models[2]");
   EXPECT_THAT(config.warnings, IsEmpty());
 }
 
@@ -127,34 +132,64 @@ device: auto
 isolation: auto
 polling: auto
 max_message: 64MiB
+drain: 25s
+load_limit: 600s
+log: text
+model_control: off
+shared_memory: off
+connections:
+  max: 4096
+  calls: 4096
+  metadata: 64KiB
+  stream_messages: 1024
+  stream_bytes: 64MiB
+  keepalive: 60s
+  keepalive_timeout: 20s
+  min_ping_interval: 1s
 lanes:
   - name: fast
+    allow_priority: true
+    polling: auto
+    workers: 1
     queue: {messages: 1024, bytes: 256MiB, timeout: 1s}
   - name: bulk
+    allow_priority: true
+    polling: auto
+    workers: 1
     queue: {messages: 64, bytes: 1GiB, timeout: 60s}
 models:
   - name: echo
+    version: 1
     handler: echo
     lane: fast
     max_batch: 1
+    execution_limit: 600s
   - name: score
+    version: 1
     handler: mlp
     lane: fast
     max_batch: 256
+    execution_limit: 600s
     options: {depth: 3, width: 512}
   - name: dense
+    version: 1
     handler: mlp
     lane: bulk
     max_batch: 256
+    execution_limit: 600s
     options: {depth: auto, precision: fp16, width: auto}
   - name: nbody
+    version: 1
     handler: nbody
     lane: bulk
     max_batch: 1
+    execution_limit: 600s
   - name: search
+    version: 1
     handler: search
     lane: bulk
     max_batch: 4
+    execution_limit: 600s
 )");
   EXPECT_EQ(DefaultConfig().lanes[1].origin, "lane 'bulk'");
   EXPECT_EQ(DefaultConfig().models[1].origin, "built-in model 'score'");

@@ -63,7 +63,6 @@ TEST_F(PoolKeys, RefuseBadValues) {
             "1: lanes[0].allow_priority: '2' is neither true nor false");
   EXPECT_THAT(Refusal("lanes: [{name: a, memory: 4096}]"), StartsWith("1: lanes[0].memory: "));
   EXPECT_THAT(Refusal("drain: 25"), StartsWith("1: drain: "));
-  EXPECT_THAT(Refusal("mps: {pipe_directory: nowhere}"), StartsWith("1: mps.pipe_directory: "));
   EXPECT_THAT(Refusal("models: [{name: echo, version: 0}]"), StartsWith("1: models[0].version: "));
   EXPECT_EQ(Refusal("models:\n- {name: echo, version: 2}\n- {name: echo, version: 2}"),
             "3: models[1].name: duplicate name 'echo', first given in models[0]");

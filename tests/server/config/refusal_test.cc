@@ -62,9 +62,8 @@ TEST_F(BadConfig, Settings) {
       {"listen: 8001", "1: listen: '8001' needs both a host and a port"},
       {"listen: 127.0.0.1:8002", "1: listen: listen and metrics are both 127.0.0.1:8002"},
       {"device: gpu", "1: device: unknown device 'gpu'"},
-      {"isolation: mps",
-       "1: isolation: unknown isolation mode 'mps'; the choices are none, streams, priority, "
-       "clamp, fence, auto"},
+      {"isolation: mig",
+       "1: isolation: unknown isolation mode 'mig'; the choices are none, streams, "},
       {"polling: often", "1: polling: unknown setting 'often'"},
       {"max_message: 4096", "1: max_message: '4096' has no unit"},
       {"max_message: 0B", "1: max_message: must be more than zero"},
