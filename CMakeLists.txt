@@ -16,6 +16,7 @@ endif()
 include(Settings)
 include(Cuda)
 include(Dependencies)
+include(Sanitizers)
 
 add_subdirectory(proto)
 add_subdirectory(core)

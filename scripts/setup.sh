@@ -16,6 +16,8 @@ deploy_packages=(haproxy)
 image_packages=(buildah debootstrap git)
 test_packages=(libgtest-dev libgmock-dev python3 python3-venv ca-certificates openssl)
 lint_packages=(git clang-format-19 "clang-${LLVM:-22}" "clang-tidy-${LLVM:-22}")
+# The second has the program that turns a sanitizer's addresses into lines.
+sanitizer_packages=("clang-${LLVM:-22}" "llvm-${LLVM:-22}" "libclang-rt-${LLVM:-22}-dev")
 
 install_packages() {
   if ! command -v apt-get >/dev/null; then
@@ -100,8 +102,12 @@ case ${1:-} in
     install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
     install_python_tools
     ;;
+  sanitize)
+    install_packages "${build_packages[@]}" "${test_packages[@]}" "${sanitizer_packages[@]}"
+    install_python_tools
+    ;;
   *)
-    echo "usage: $0 build|package|test|deploy|image|lint" >&2
+    echo "usage: $0 build|package|test|deploy|image|lint|sanitize" >&2
     exit 2
     ;;
 esac

@@ -1,6 +1,5 @@
 #include "server/serve.h"
 
-#include <gperftools/malloc_extension.h>
 #include <spdlog/spdlog.h>
 
 #include <future>
@@ -8,6 +7,7 @@
 
 #include "core/status.h"
 #include "server/announce.h"
+#include "server/heap.h"
 #include "server/log.h"
 #include "server/metrics/exporter.h"
 #include "server/news.h"
@@ -28,13 +28,7 @@ void PrepareServerProcess(const Config& config) {
   StartLog(config.service.log);
   // Unmapping a large message's memory interrupts every core that runs one of this process's
   // threads, the pollers too. So memory is kept while traffic flows, and shed when it stops.
-  MallocExtension::instance()->SetMemoryReleaseRate(0);
-}
-
-std::uint64_t AllocatedBytes() {
-  std::size_t bytes = 0;
-  MallocExtension::instance()->GetNumericProperty("generic.current_allocated_bytes", &bytes);
-  return bytes;
+  KeepFreedMemory();
 }
 
 void KeepHouseUntilStopped(ServerState& state, const FrontEnd& front_end, Signals& signals) {
@@ -45,7 +39,7 @@ void KeepHouseUntilStopped(ServerState& state, const FrontEnd& front_end, Signal
     const TimePoint traffic = front_end.last_traffic();
     if (traffic == shed_at || Clock::now() - traffic < seconds(1)) continue;
     shed_at = traffic;
-    MallocExtension::instance()->ReleaseFreeMemory();
+    ReleaseFreedMemory();
     for (const WorkerSeat& seat : state.workers) seat.channel.ShedPages();
   }
 }

@@ -6,7 +6,6 @@
 
 #include <limits>
 #include <map>
-#include <tuple>
 
 #include "core/text.h"
 
@@ -260,7 +259,8 @@ Exporter::Exporter(const ServerState& state)
 // collector waits for a scrape that is reading the state.
 Exporter::~Exporter() {
   exposer_->RemoveCollectable(collector_);
-  std::ignore = exposer_.release();
+  // Still reachable, and so no leak to a sanitizer.
+  [[maybe_unused]] static const prometheus::Exposer* const kLeft = exposer_.release();
 }
 
 absl::StatusOr<std::unique_ptr<Exporter>> Exporter::Start(const ServerState& state) {

@@ -25,6 +25,7 @@ enum Script : std::int8_t {
   kSlow = -7,     // Takes a quarter of a second.
   kSlowThrow = -8,
   kScribble = -9,  // Fills the memory that its worker shares with the server, by the next row.
+  kPaced = -10,    // Takes 2 ms.
 };
 
 void Scribble(int byte) {
@@ -60,6 +61,7 @@ class Scripted : public laneway::Handler {
       if (x == kHold) Hold();
       if (x == kSlow || x == kSlowThrow)
         std::this_thread::sleep_for(std::chrono::milliseconds(250));
+      if (x == kPaced) std::this_thread::sleep_for(std::chrono::milliseconds(2));
       if (x == kThrow || x == kSlowThrow) throw std::runtime_error("scripted\nfailure");
       if (x == kRefuse) throw laneway::HandlerError(LANEWAY_INVALID, "scripted refusal");
       if (x == kFlag) *batch.refused() = 1;

@@ -18,7 +18,7 @@ LANEWAY = BUILD / "bin/laneway"
 FREE_PORTS = ["--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0"]
 
 # Inputs that the scripted handler obeys.
-HOLD, THROW, REFUSE, CRASH, OVERRUN, FLAG, SLOW, SLOW_THROW, SCRIBBLE = range(-1, -10, -1)
+HOLD, THROW, REFUSE, CRASH, OVERRUN, FLAG, SLOW, SLOW_THROW, SCRIBBLE, PACED = range(-1, -11, -1)
 
 
 def laneway(*arguments, **options):

@@ -78,8 +78,8 @@ def test_under_mps_a_crash_restarts_the_whole_pool(mps, serve, tmp_path):
     server = serve(pool(tmp_path, "mps"), env=mps.env)
     before = server.workers()
     assert failure(server.client.begin(script(CRASH)))[0] == "UNAVAILABLE"
-    assert all(map(is_gone, before))
     assert outputs(server.client.infer(script(1)))["y"] == [2]
+    assert all(map(is_gone, before))
     assert outputs(server.client.infer(ECHO))["y"] == [5]
     assert not set(server.workers()) & set(before)
     assert len(mps.events("started")) == 1

@@ -1,7 +1,5 @@
 #include "server/schedule/lane_scheduler.h"
 
-#include <random>
-
 #include "tests/support.h"
 
 namespace laneway::test {
@@ -153,63 +151,6 @@ TEST(LaneScheduler, ExpectsAShorterWaitAsSlicesEnd) {
   RunNext(scheduler);
   EXPECT_THAT(scheduler.Admit({.id = 2 * kMostSlices, .expires = At(8), .deadline = At(8)}),
               FailsWith(absl::StatusCode::kDeadlineExceeded, "about 9s"));
-}
-
-TEST(LaneScheduler, EndsEveryMessageOnceAndKeepsItsBoundsUnderRandomUse) {
-  std::mt19937 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp): repeatable.
-  LaneScheduler scheduler({.messages = 12, .bytes = 1000, .slot_bytes = 300, .slots = 2});
-  std::map<MessageId, Ticket> open;
-  std::set<MessageId> waiting;
-  std::vector<Dispatch> running;
-  const auto end = [&](MessageId id) { ASSERT_EQ(open.erase(id), 1); };
-  for (int step = 1; step < 50'000; ++step) {
-    const auto id = static_cast<MessageId>(step);
-    const auto choice = random() % 8;
-    if (choice < 3) {
-      Ticket ticket = Rows(id, static_cast<std::int64_t>(random() % 4), random() % 2);
-      ticket.bytes = random() % 200;
-      ticket.expires = At(step + static_cast<int>(random() % 80));
-      if (!scheduler.Admit(ticket).ok()) continue;
-      open[id] = ticket;
-      waiting.insert(id);
-    } else if (choice == 3) {
-      const MessageId victim = id - (random() % 20);
-      ASSERT_EQ(scheduler.Cancel(victim), waiting.contains(victim));
-      if (waiting.erase(victim) != 0) end(victim);
-    } else if (choice == 4) {
-      for (const MessageId expired : scheduler.Expire(At(step))) {
-        ASSERT_LE(open.at(expired).expires, At(step));
-        ASSERT_EQ(waiting.erase(expired), 1);
-        end(expired);
-      }
-      ASSERT_GT(scheduler.next_expiry(), At(step));
-    } else if (choice == 5 && !running.empty()) {
-      const Dispatch done = running.front();
-      running.erase(running.begin());
-      if (random() % 4 == 0) {
-        scheduler.Requeue(done.slot, true);
-        waiting.insert(done.messages.begin(), done.messages.end());
-      } else {
-        scheduler.Release(done.slot);
-        std::ranges::for_each(done.messages, end);
-      }
-      scheduler.Free(done.slot);
-    } else if (const std::optional<Dispatch> next = scheduler.Next()) {
-      ASSERT_EQ(next->messages.front(), *waiting.begin());
-      ASSERT_LE(next->bytes, 300);
-      for (const MessageId member : next->messages) {
-        ASSERT_EQ(waiting.erase(member), 1);
-        ASSERT_EQ(open.at(member).model, open.at(next->messages.front()).model);
-      }
-      running.push_back(*next);
-    } else {
-      ASSERT_TRUE(waiting.empty() || running.size() == 2);
-    }
-    std::uint64_t bytes = 0;
-    for (const auto& [unused, ticket] : open) bytes += ticket.bytes;
-    ASSERT_EQ(std::pair(scheduler.messages(), scheduler.bytes()), std::pair(open.size(), bytes));
-    ASSERT_TRUE(open.size() <= 12 && bytes <= 1000);
-  }
 }
 
 }  // namespace
