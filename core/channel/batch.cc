@@ -47,8 +47,9 @@ absl::StatusOr<Tensors> ReadOutputs(const Slot& slot, std::span<const TensorSpec
     const auto& error = slot.result.error;
     const bool expected =
         code == absl::StatusCode::kInvalidArgument || code == absl::StatusCode::kResourceExhausted;
+    const std::string cause = OneLine({error.data(), strnlen(error.data(), error.size())});
     return absl::Status(expected ? code : absl::StatusCode::kInternal,
-                        OneLine({error.data(), strnlen(error.data(), error.size())}));
+                        cause.empty() ? "the batch failed, and the worker gave no cause" : cause);
   }
   Tensors outputs;
   for (const TensorSpec& spec : declared) {
