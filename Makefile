@@ -5,7 +5,8 @@ LLVM ?= 22
 export LLVM BUILD CUDA_ARCH CMAKE_FLAGS JOBS PYTHON
 pytest = LANEWAY_BUILD_DIR="$$(realpath "$(BUILD)")" .venv/bin/python -m pytest
 
-.PHONY: all setup run torch test test-torch test-deploy test-full lint format install install-torch package clean
+.PHONY: all setup run torch test test-torch test-deploy test-sanitized test-full fuzz soak \
+  lint format install install-torch package clean
 .NOTPARALLEL:
 
 all:
@@ -37,7 +38,15 @@ test-deploy:
 	@scripts/build.sh test
 	$(pytest) tests/deploy -m "not slow"
 
+test-sanitized:
+	@scripts/setup.sh sanitize
+	@scripts/sanitize.sh thread
+	@scripts/sanitize.sh address -k "not (hundred_kills or being_copied or test_bench)"
+
 test-full: test test-deploy
+	@scripts/setup.sh sanitize
+	@scripts/sanitize.sh thread --gtest_repeat=20
+	@scripts/sanitize.sh address
 	@scripts/clients.sh perf_analyzer
 	@scripts/setup.sh image
 	$(pytest) tests/deploy -m slow
@@ -46,6 +55,15 @@ test-full: test test-deploy
 	@scripts/torch.sh test-full
 	$(MAKE) test BUILD="$(BUILD)/cpu-only" CMAKE_FLAGS="$(CMAKE_FLAGS) -DLANEWAY_CUDA=OFF"
 	$(MAKE) all BUILD="$(BUILD)/every-architecture" CUDA_ARCH=all
+
+fuzz:
+	@scripts/setup.sh sanitize
+	@ONLY="$(ONLY)" scripts/fuzz.sh
+
+soak:
+	@scripts/setup.sh test
+	@scripts/build.sh run
+	.venv/bin/python -m scripts.soak --build "$(BUILD)" $(ARGS)
 
 lint:
 	@scripts/setup.sh lint

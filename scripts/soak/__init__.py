@@ -1,0 +1,1 @@
+"""A long, mixed load against a server of its own, in which every reply is checked."""
