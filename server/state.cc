@@ -40,7 +40,11 @@ bool ServerState::ready() const {
   for (std::size_t lane = 0; lane < config.lanes.size(); ++lane) {
     if (!HasWorker(lane)) return false;
   }
-  return !draining;
+  const std::shared_ptr<const Catalog> now = catalog();
+  const auto any = [&](Standing standing) {
+    return std::ranges::count(now->entries, standing, &CatalogEntry::standing) > 0;
+  };
+  return !draining && (any(Standing::kReady) || !any(Standing::kOutOfService));
 }
 
 bool ServerState::ModelReady(const Catalog& catalog, std::size_t model) const {

@@ -76,6 +76,7 @@ class LaneDispatcher {
     const std::uint32_t index;
     bool open = false;
     bool damaged = false;
+    bool warming = false;  // A new model's warm-up may be holding up its batches.
     TimePoint progressed;  // When its running batch began, or a little before.
     std::atomic<bool> heeded = false;
     std::atomic<std::uint32_t> cursor = 0;  // Into the `completed` ring.

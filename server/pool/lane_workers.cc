@@ -74,6 +74,7 @@ std::optional<Trouble> LaneDispatcher::Inspect(const WorkerSeat& seat, TimePoint
   Collect(*port, now);  // In case the worker has silenced its bell.
   const Lock lock(mutex_);
   if (port->damaged) return Trouble{"the worker damaged the memory that it shares with the server"};
+  if (port->warming) port->progressed = now;
   const SlotBatch* running = nullptr;
   for (std::uint32_t own = 0; own < kSlotsPerLane; ++own) {
     const SlotBatch& batch = slots_[(port->index * kSlotsPerLane) + own];
@@ -90,12 +91,13 @@ std::optional<Trouble> LaneDispatcher::Inspect(const WorkerSeat& seat, TimePoint
 }
 
 bool LaneDispatcher::Lend(const WorkerSeat& seat, std::uint32_t slot, bool lent) {
-  const Port* port = PortOf(seat);
+  Port* port = PortOf(seat);
   if (port == nullptr) return true;
   slot += port->index * kSlotsPerLane;
   Lock lock(mutex_);
   scheduler_.SetLent(slot, lent);
   const bool empty = !scheduler_.taken(slot);
+  port->warming = lent && empty;
   Advance(std::move(lock));
   return empty;
 }

@@ -64,7 +64,7 @@ absl::StatusOr<WorkerReport> WorkerPool::Launch(std::size_t seat, const WorkerSe
                                                 const std::optional<MpsClient>& client) {
   WorkerSeat& own = state_.workers[seat];
   own.phase = WorkerPhase::kStarting;
-  const auto report = [&]() -> absl::StatusOr<WorkerReport> {
+  auto report = [&]() -> absl::StatusOr<WorkerReport> {
     ChildProcess::Options options;
     if (daemon_ && client) daemon_->Admit(*client, options);
     if (setup.isolation == Isolation::kTimeslice) KeepFromMps(options);
@@ -192,8 +192,9 @@ absl::Status WorkerPool::Patrol(int fd, Duration limit) {
 
 std::vector<Suspect> WorkerPool::WhoWasLoading(std::size_t seat) const {
   const std::size_t mark = state_.workers[seat].channel.header().loading;
-  if (mark == 0 || mark > state_.catalog()->entries.size()) return {};
-  return {{mark - 1}};
+  const std::shared_ptr<const Catalog> catalog = state_.catalog();
+  if (mark == 0 || mark > catalog->entries.size()) return {};
+  return {{mark - 1, catalog->entries[mark - 1].statistics->executions}};
 }
 
 std::string WorkerPool::WhatIsLoading(std::size_t seat) const {
@@ -229,8 +230,12 @@ void WorkerPool::Lose(std::size_t seat, const std::optional<Trouble>& trouble) {
   }
   if (loading) loss.suspects = WhoWasLoading(seat);
   loss.from_outside = end.from_outside;
-  if (end.from_outside || doing_chore_) loss.suspects.clear();
+  // A model that is too large for the machine's memory gets its worker killed at every load.
+  if ((end.from_outside && !loading) || doing_chore_) loss.suspects.clear();
   if (trouble && trouble->culprit) loss.suspects = {*trouble->culprit};
+  if (talking_to_ && running(*talking_to_)) {
+    spdlog::error("{}; another starts once the load under way has ended", OneLine(loss.cause));
+  }
   losses_.push_back(std::move(loss));
 }
 

@@ -18,8 +18,11 @@ WorkerSetup SetupFor(const ServerState& state, const Catalog& catalog, const Wor
                     .isolation = config.isolation,
                     .watch_neighbours = &seat == &state.workers.front(),
                     .slot_bytes = config.max_message};
-  // A new worker must not fall back to the CPU when the GPU has gone.
-  if (catalog.loaded) setup.device.kind = catalog.report.device.kind;
+  // Neither a worker that finds the GPU gone, nor one that MPS turns away, may take the CPU.
+  if (catalog.report.device.sms != 0) setup.device.kind = catalog.report.device.kind;
+  if (config.isolation == Isolation::kMps && setup.device.kind == DeviceKind::kAuto) {
+    setup.device.kind = DeviceKind::kCuda;
+  }
   for (const LaneConfig& lane : config.lanes) {
     setup.lanes.push_back({lane.name, lane.gpu_share, lane.origin, seat.Serves(setup.lanes.size()),
                            lane.polling.value_or(state.polling && setup.lanes.empty())});

@@ -11,11 +11,14 @@ Blame::Verdict Blame::Record(std::span<const Suspect> suspects, TimePoint now) {
   for (const auto& [model, since] : std::exchange(out_on_a_guess_, {})) {
     if (now - since <= kRemembered) verdict.cleared.push_back(model);
   }
-  const std::size_t model = std::ranges::min(suspects, {}, &Suspect::batches).model;
+  const Suspect chosen = std::ranges::min(suspects, {}, &Suspect::batches);
+  const std::size_t model = chosen.model;
   std::deque<Strike>& strikes = strikes_[model];
-  std::erase_if(strikes, [&](const Strike& strike) { return now - strike.at > kRemembered; });
-  strikes.push_back(
-      {now, std::ranges::count(suspects, model, &Suspect::model) == std::ssize(suspects)});
+  std::erase_if(strikes, [&](const Strike& strike) {
+    return now - strike.at > kRemembered && chosen.batches > strike.batches;
+  });
+  strikes.push_back({now, chosen.batches,
+                     std::ranges::count(suspects, model, &Suspect::model) == std::ssize(suspects)});
   if (strikes.size() < kStrikes) return verdict;
   if (std::ranges::none_of(strikes, &Strike::sure)) out_on_a_guess_[model] = now;
   strikes_.erase(model);

@@ -24,6 +24,7 @@ struct Suspect {
 class Blame {
  public:
   static constexpr std::size_t kStrikes = 3;
+  // Longer if the model has completed nothing since: a hang takes its whole limit to show.
   static constexpr Duration kRemembered = std::chrono::minutes(10);
 
   struct Verdict {
@@ -38,6 +39,7 @@ class Blame {
  private:
   struct Strike {
     TimePoint at;
+    std::uint64_t batches = 0;
     bool sure = false;
   };
 

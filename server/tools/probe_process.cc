@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "core/text.h"
 #include "core/units.h"
@@ -46,7 +47,12 @@ ProbeProcess::~ProbeProcess() {
 absl::Status ProbeProcess::Start(int device, ChildProcess::Options options) {
   if (Clock::now() >= deadline_) return absl::DeadlineExceededError("no time was left to try it");
   LANEWAY_ASSIGN_OR_RETURN(auto ends, SocketPair());
-  if (daemon_ == nullptr) KeepFromMps(options);
+  if (daemon_ == nullptr) {
+    KeepFromMps(options);
+    // As many hardware queues as a worker has. MPS clients would take them from each other.
+    constexpr const char* kQueues = "CUDA_DEVICE_MAX_CONNECTIONS";
+    if (std::getenv(kQueues) == nullptr) options.environment[kQueues] = "32";
+  }
   options.arguments = {PrivateProgram("laneway-probe"), Cat(device)};
   options.fds.emplace_back(ends.second.get(), STDIN_FILENO);
   options.fds.emplace_back(ends.second.get(), STDOUT_FILENO);

@@ -1,6 +1,7 @@
 """The modes that give each lane workers of its own. MPS is a scripted stand-in here."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -118,6 +119,32 @@ def test_a_daemon_that_died_is_started_again_with_the_pool(mps, serve, tmp_path)
         os.kill(pid, signal.SIGKILL)
     eventually(lambda: server.metric("worker_restarts_total") >= 2 and server.metric("ready"))
     assert len(mps.events("started")) == 2
+
+
+def test_the_pool_recovers_after_the_daemons_directory_is_removed(mps, serve, tmp_path):
+    server = serve(pool(tmp_path, "mps"), env=mps.env)
+    shutil.rmtree(mps.home)
+    assert failure(server.client.begin(script(CRASH)))[0] == "UNAVAILABLE"
+    assert outputs(server.client.infer(script(1)))["y"] == [2]
+    server.process.terminate()
+    eventually(mps.all_gone)
+
+
+def test_a_worker_lost_during_anothers_load_is_reported_at_once(serve, tmp_path):
+    server = serve(pool(tmp_path, "timeslice"))
+    (tmp_path / "hold-load").touch()
+    server.begin_reload(pool(tmp_path, "timeslice", max_batch=2))
+    eventually((tmp_path / "held").exists)
+    os.kill(server.workers()[0], signal.SIGKILL)
+    eventually(lambda: "once the load under way has ended" in server.log())
+    server.release()
+    assert outputs(server.client.infer(ECHO))["y"] == [5]
+
+
+def test_mps_does_not_take_the_cpu_unless_told_to(tmp_path, mps):
+    mps.env["CUDA_VISIBLE_DEVICES"] = ""
+    cause = refusal(tmp_path, {**pool(tmp_path, "mps"), "device": "auto"}, mps.env)
+    assert "isolation mps: device cuda" in cause
 
 
 def test_a_killed_servers_workers_finish_and_then_nothing_is_left(mps, serve, tmp_path):

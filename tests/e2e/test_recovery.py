@@ -98,6 +98,30 @@ def test_a_model_that_no_longer_loads_does_not_keep_the_others_down(serve, tmp_p
     assert waits[:3] == ["0.05", "0.10", "0.20"]
 
 
+def test_a_model_whose_load_keeps_being_killed_does_not_keep_the_others_down(serve, tmp_path):
+    server = serve(config_with(tmp_path))
+    (tmp_path / "hold-load").touch()
+    for _ in range(3):
+        os.kill(server.workers()[0], signal.SIGKILL)
+        eventually((tmp_path / "held").exists)
+        (tmp_path / "held").unlink()
+    os.kill(server.workers()[0], signal.SIGKILL)
+    assert outputs(server.client.infer(ECHO))["y"] == [5]
+    assert "model scripted is out of service" in server.log()
+
+
+def test_a_server_with_no_model_left_in_service_is_not_ready(serve, tmp_path):
+    config = {**config_with(tmp_path), "models": [scripted_model(tmp_path)]}
+    server = serve(config)
+    for _ in range(3):
+        failure(server.client.begin(script(CRASH)))
+    eventually(lambda: server.metric("worker_restarts_total") == 3)
+    eventually(lambda: server.metric("workers", state="ready"))
+    assert not server.client.ask("ServerReady").result().ready
+    assert server.reload(config)
+    assert server.client.ask("ServerReady").result().ready
+
+
 @pytest.mark.parametrize("byte", [0, 1, 0x7F, 0xFF])
 def test_what_a_broken_worker_leaves_in_the_channel_is_not_trusted(serve, tmp_path, byte):
     server = serve(config_with(tmp_path, execution_limit="2s"))

@@ -104,6 +104,13 @@ sys.stdout.write(f"{{side}}{{mine}}:{{sys.stdin.read()}} ")""")
     assert result.returncode == 0, result.stderr
     assert sorted(result.stdout.split()) == ["with0:x", "with1:", "without0:", "without1:"]
     assert re.search(r"2 copies took [\d.]+ s with MPS and [\d.]+ s without", result.stderr)
+    assert "standard input is a pipe" in result.stderr
+
+
+def test_both_compared_runs_read_a_file_on_standard_input(mps, tmp_path):
+    (tmp_path / "input").write_text("x")
+    with (tmp_path / "input").open() as file:
+        assert run(mps, "--compare", "--", "cat", stdin=file).stdout == "xx"
 
 
 def test_a_copy_that_fails_gives_the_status_and_no_comparison(mps):

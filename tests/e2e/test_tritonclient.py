@@ -228,7 +228,7 @@ def test_unloads_and_loads_and_chooses_among_versions(serve, tmp_path):
 
 
 def test_the_example_runs(server):
-    example = Path(__file__).parents[2] / "examples/python/ask.py"
+    example = Path(__file__).parents[2] / "examples/python/infer.py"
     printed = subprocess.check_output([sys.executable, example, server.address], text=True)
     assert "lane fast" in printed
     assert printed.count("streamed") == 3

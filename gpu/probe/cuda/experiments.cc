@@ -4,7 +4,6 @@
 
 #include "gpu/lanes/green.h"
 #include "gpu/probe/cuda/work.h"
-#include "laneway/hardware_queues.h"
 
 namespace laneway::probe {
 namespace {
@@ -84,7 +83,6 @@ class CudaExperiments {
 }  // namespace
 
 Experiments OpenExperiments(int device) {
-  UseAllHardwareQueues();
   return [experiments = std::make_shared<CudaExperiments>(device)](const Question& question) {
     return experiments->Answer(question);
   };

@@ -106,13 +106,17 @@ absl::Status MpsDaemon::EndClients(const std::vector<pid_t>& pids) const {
 
 absl::Status MpsDaemon::Revive() {
   if (!lease_) return CheckJoined();
+  if (!lease_->current()) {
+    LANEWAY_ASSIGN_OR_RETURN(*lease_, MpsLease::Take());
+    control_ = MpsControl(lease_->home());
+  }
   LANEWAY_ASSIGN_OR_RETURN(const Fd turn, lease_->TakeTurn());
-  const absl::Status heard = control_.Servers().status();
+  absl::Status heard = control_.Servers().status();
   if (absl::IsDeadlineExceeded(heard)) {
     return WithContext(heard, Cat("the MPS daemon in ", pipe_directory(), " hangs"));
   }
   if (!absl::IsUnavailable(heard)) return heard;
-  const absl::Status started = StartKeeper();
+  absl::Status started = StartKeeper();
   if (started.ok()) return started;
   const std::string logged = Explain();
   return absl::UnavailableError(

@@ -132,7 +132,7 @@ absl::StatusOr<MpsLease> MpsLease::Take() {
 }
 
 MpsLease::~MpsLease() {
-  if (!lease_.valid() || !IsCurrent(lease_, home_)) return;
+  if (!lease_.valid() || !current()) return;
   const absl::StatusOr<Fd> turn = TakeTurn();
   const Fd lease = OpenLock(home_ / kLease);
   const Fd keepers = OpenLock(home_ / kKeepers);
@@ -153,6 +153,8 @@ MpsLease::~MpsLease() {
     std::this_thread::sleep_for(kLockPoll);
   }
 }
+
+bool MpsLease::current() const { return IsCurrent(lease_, home_); }
 
 absl::StatusOr<Fd> MpsLease::TakeTurn() const {
   Fd directory(open(home_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));

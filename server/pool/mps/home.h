@@ -32,6 +32,8 @@ class MpsLease {
   // Keeps other users from starting a daemon, or leaving, until the result is closed.
   [[nodiscard]] absl::StatusOr<Fd> TakeTurn() const;
 
+  // False once something else has removed the directory, as logging out may.
+  [[nodiscard]] bool current() const;
   [[nodiscard]] const std::filesystem::path& home() const { return home_; }
   [[nodiscard]] int fd() const { return lease_.get(); }
 

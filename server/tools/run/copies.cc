@@ -138,7 +138,7 @@ absl::StatusOr<CopiesOutcome> RunCopies(const ChildProcess::Options& options, in
     const int signal = sigwaitinfo(&heard, &from);
     if (signal < 0 || signal == SIGCHLD || signal == SIGPIPE) continue;
     const bool stop = signal == SIGINT || signal == SIGTERM;
-    outcome.interrupted = outcome.interrupted || stop;
+    outcome.interrupted = outcome.interrupted || stop || signal == SIGHUP || signal == SIGQUIT;
     // The terminal's keys have reached the copies too, and mean what the program takes them to.
     if (from.si_code == SI_KERNEL && signal != SIGHUP) continue;
     if (stop && first_stop && Clock::now() - *first_stop >= kSameSignal) {

@@ -3,6 +3,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -97,6 +98,7 @@ absl::Status RunUnderMps(const RunOptions& options) {
   ChildProcess::Options process = Showing(options.device);
   process.arguments = options.program;
 
+  const off_t input_start = lseek(STDIN_FILENO, 0, SEEK_CUR);
   LANEWAY_ASSIGN_OR_RETURN(const CopiesOutcome with, RunAsClients(options, *card, process));
   if (!options.compare) return StatusOfProgram(with.status);
   if (with.status != 0 || with.interrupted) {
@@ -104,6 +106,9 @@ absl::Status RunUnderMps(const RunOptions& options) {
     return StatusOfProgram(with.status);
   }
   std::cerr << "laneway: MPS is off: running the same again, with no limits\n";
+  if (lseek(STDIN_FILENO, input_start, SEEK_SET) < 0 && isatty(STDIN_FILENO) == 0) {
+    std::cerr << "laneway: standard input is a pipe, so this run gets only what the first left\n";
+  }
   KeepFromMps(process);
   LANEWAY_ASSIGN_OR_RETURN(const CopiesOutcome without,
                            RunCopies(process, options.copies, nullptr));

@@ -30,9 +30,17 @@ TEST_F(Blaming, TakesAModelOutAtItsThirdStrike) {
 TEST_F(Blaming, ForgetsOldStrikesAndThoseOfAReplacedModel) {
   Lose({{4}}, 2);
   Wait(Blame::kRemembered + Duration(1));
-  EXPECT_EQ(Lose({{4}}, 2).out, std::nullopt);
+  EXPECT_EQ(Lose({{4, 1}}, 2).out, std::nullopt);
   blame().Forget(4);
-  EXPECT_EQ(Lose({{4}}, 2).out, std::nullopt);
+  EXPECT_EQ(Lose({{4, 1}}, 2).out, std::nullopt);
+}
+
+TEST_F(Blaming, TakesOutAModelThatAlwaysHangsHoweverLongThatTakes) {
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_EQ(Lose({{4, 7}}).out, std::nullopt);
+    Wait(2 * Blame::kRemembered);
+  }
+  EXPECT_EQ(Lose({{4, 7}}).out, 4);
 }
 
 TEST_F(Blaming, GuessesTheLeastProvenModelAndClearsItIfLossesGoOn) {
