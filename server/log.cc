@@ -1,8 +1,6 @@
 #include "server/log.h"
 
 #include <absl/time/time.h>
-#include <google/protobuf/stubs/logging.h>
-#include <grpc/support/log.h>
 #include <spdlog/formatter.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
@@ -11,6 +9,18 @@
 
 #include "core/text.h"
 #include "server/rpc/throttle.h"
+
+// Debian's gRPC and protobuf each have a log of their own. Current releases use Abseil's.
+#if __has_include(<google/protobuf/stubs/logging.h>)
+#include <google/protobuf/stubs/logging.h>
+#include <grpc/support/log.h>
+#else
+#define LANEWAY_ABSEIL_LOG
+#include <absl/log/globals.h>
+#include <absl/log/initialize.h>
+#include <absl/log/log_sink.h>
+#include <absl/log/log_sink_registry.h>
+#endif
 
 namespace laneway {
 namespace {
@@ -54,11 +64,20 @@ void LogComplaint(const char* library, std::string_view text) {
   if (throttle.Allows(Clock::now())) spdlog::warn("{}: {}", library, text.substr(0, kLongest));
 }
 
-}  // namespace
-
-void StartLog(LogFormat format) {
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("laneway"));
-  spdlog::set_formatter(std::make_unique<LineFormatter>(format));
+#ifdef LANEWAY_ABSEIL_LOG
+void TakeLibrariesLogs() {
+  struct Sink final : absl::LogSink {
+    void Send(const absl::LogEntry& entry) override {
+      const bool protobuf = entry.source_filename().find("protobuf") != std::string_view::npos;
+      LogComplaint(protobuf ? "protobuf" : "gRPC", entry.text_message());
+    }
+  };
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
+  absl::AddLogSink(new Sink);  // gRPC's threads may log until the very end.
+}
+#else
+void TakeLibrariesLogs() {
   gpr_set_log_function([](gpr_log_func_args* record) {
     if (record->severity == GPR_LOG_SEVERITY_ERROR) {
       LogComplaint("gRPC", record->message);
@@ -68,6 +87,15 @@ void StartLog(LogFormat format) {
   });
   google::protobuf::SetLogHandler([](google::protobuf::LogLevel, const char*, int,
                                      const std::string& text) { LogComplaint("protobuf", text); });
+}
+#endif
+
+}  // namespace
+
+void StartLog(LogFormat format) {
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("laneway"));
+  spdlog::set_formatter(std::make_unique<LineFormatter>(format));
+  TakeLibrariesLogs();
 }
 
 }  // namespace laneway
