@@ -34,8 +34,10 @@ ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 10001:10001
 EXPOSE 8001 8002
 HEALTHCHECK --interval=5s --timeout=10s --start-period=10m CMD ["laneway", "status", "--ready"]
+# Unless this is stated, Docker takes any signal for a stop, and no longer restarts the container.
+STOPSIGNAL SIGTERM
 # tini passes signals on, and reaps what an MPS daemon leaves.
-ENTRYPOINT ["tini", "--", "laneway"]
+ENTRYPOINT ["tini", "-s", "--", "laneway"]
 CMD ["serve", "--listen", "0.0.0.0:8001", "--metrics", "0.0.0.0:8002"]
 
 # The handler finds PyTorch's libraries where they were at its build. It needs no Python.

@@ -15,8 +15,7 @@ services:
     build:
       context: ..
       target: ${LANEWAY_TARGET:-server}
-      args:
-        CUDA_ARCH: ${CUDA_ARCH:-all}
+      args: [CUDA_ARCH, BUILD_IMAGE, RUN_IMAGE, TORCH] # From the environment, where they are set.
     command: [serve, --config, /etc/laneway/laneway.yaml, --device, cuda]
     ports: ["127.0.0.1:8001:8001", "127.0.0.1:8002:8002"]
     volumes: ["./config:/etc/laneway:ro"]

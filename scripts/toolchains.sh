@@ -19,9 +19,11 @@ flags=(-S . -B "$build" -G Ninja --log-level=NOTICE -DCMAKE_BUILD_TYPE=None)
 if [[ $choice == current ]]; then
   install gxx cmake pkg-config libgrpc libprotobuf prometheus-cpp yaml-cpp cli11 spdlog \
     nlohmann_json openblas gperftools zlib
-  micromamba run -p "$tools" cmake "${flags[@]}" -DLANEWAY_CUDA=OFF -DCMAKE_PREFIX_PATH="$tools"
+  # Without NDEBUG, Abseil's headers call a function that its release libraries do not have.
+  micromamba run -p "$tools" cmake "${flags[@]}" -DLANEWAY_CUDA=OFF -DCMAKE_PREFIX_PATH="$tools" \
+    -DCMAKE_CXX_FLAGS=-DNDEBUG
   ninja -C "$build" -j "$(scripts/jobs.sh)"
-  "$build/bin/laneway" bench --quick --isolation priority
+  "$build/bin/laneway" bench --quick --isolation streams --heavy nbody
 else
   install "cuda-version=$choice" cuda-nvcc-impl cuda-cudart-static libcublas-dev cuda-nvtx-dev
   CUDACXX=$tools/bin/nvcc cmake "${flags[@]}" -DLANEWAY_CUDA_ARCH=61,70

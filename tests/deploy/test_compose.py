@@ -26,3 +26,12 @@ def test_the_stack_is_valid_and_stays_on_loopback(files, device):
     assert ("nvidia" in json.dumps(server)) == (device == "cuda")
     assert services["load"]["image"] == server["image"]
     assert laneway("check", DEPLOY / "config/laneway.yaml").returncode == 0
+
+
+def test_only_the_build_arguments_that_are_set_replace_the_dockerfiles(monkeypatch):
+    monkeypatch.setenv("RUN_IMAGE", "another")
+    monkeypatch.delenv("BUILD_IMAGE", raising=False)
+    command = [program("docker-compose"), f"--file={DEPLOY}/compose.yaml", "config"]
+    arguments = json.loads(run(*command, "--format=json"))["services"]["laneway"]["build"]["args"]
+    assert arguments["RUN_IMAGE"] == "another"
+    assert arguments.get("BUILD_IMAGE") is None

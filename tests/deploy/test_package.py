@@ -1,5 +1,6 @@
 """What `make package` makes, and `make install` in a clone, outside the checkout."""
 
+import os
 import shutil
 
 import numpy as np
@@ -22,7 +23,7 @@ def install_from_a_clone(folder):
     """Of the latest commit. It is not optimised, to save time, and its sources do not stay."""
     clone, prefix = folder / "clone", folder / "prefix"
     run(program("git"), "clone", "--depth=1", ROOT.as_uri(), clone)
-    flags = "CMAKE_FLAGS=-DCMAKE_BUILD_TYPE=None -DLANEWAY_CUDA=OFF"
+    flags = f"CMAKE_FLAGS=-DCMAKE_BUILD_TYPE=None -DLANEWAY_CUDA=OFF {os.getenv('CMAKE_FLAGS', '')}"
     run("make", "-C", clone, "install", "BUILD=build", f"PREFIX={prefix}", flags, timeout=3600)
     shutil.rmtree(clone)
     return prefix

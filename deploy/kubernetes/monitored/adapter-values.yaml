@@ -1,5 +1,8 @@
 # For prometheus-adapter's Helm chart: each pod's mean queue delay in the lane named fast, and 0
 # when it is idle. It is in microseconds because the autoscaler rounds values to thousandths.
+prometheus: # The Operator's service, in the namespace of your Prometheus.
+  url: http://prometheus-operated.monitoring.svc
+  port: 9090
 rules:
   custom:
     - seriesQuery: laneway_queue_duration_seconds_sum{lane="fast",namespace!="",pod!=""}
