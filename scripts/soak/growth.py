@@ -7,7 +7,7 @@ import os
 import resource
 import subprocess
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from .http2 import Connection, framed
 from .server import Server, SoakError, cpu_seconds, memory_of
 from .wire import Messages
 
-Round = Callable[[], Awaitable[None]]
+Round = Callable[[], Coroutine[Any, Any, None]]
 LEAST_CPU_SECONDS = 0.5  # For one figure, which is counted in hundredths of a second.
 
 

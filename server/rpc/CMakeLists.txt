@@ -1,6 +1,7 @@
-# The threads that poll, and the sockets beneath gRPC.
-add_library(laneway_sockets STATIC connections.cc keeper.cc pollers.cc shedding.cc socket_watch.cc)
-target_link_libraries(laneway_sockets PUBLIC laneway_state absl::flat_hash_map PRIVATE spdlog::spdlog)
+# The threads that poll or parse, and the sockets beneath gRPC.
+add_library(laneway_sockets STATIC
+  connections.cc intake.cc keeper.cc pollers.cc shedding.cc socket_watch.cc)
+target_link_libraries(laneway_sockets PUBLIC laneway_pool absl::flat_hash_map PRIVATE spdlog::spdlog)
 
 # Reads and validates an inference request.
 add_library(laneway_request STATIC
@@ -9,7 +10,7 @@ target_link_libraries(laneway_request PUBLIC laneway_core laneway_proto PRIVATE 
 
 # The rest of the protocol's messages, with no gRPC.
 add_library(laneway_protocol STATIC
-  describe.cc inference.cc intake.cc reflection.cc reply.cc repository.cc status.cc tls.cc)
+  describe.cc inference.cc reflection.cc reply.cc repository.cc status.cc tls.cc)
 target_link_libraries(laneway_protocol
   PUBLIC laneway_config laneway_pool laneway_request laneway_sockets
   PRIVATE OpenSSL::Crypto)

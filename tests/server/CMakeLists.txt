@@ -2,12 +2,12 @@ add_subdirectory(config)
 add_subdirectory(tools)
 
 laneway_test(server_test
-  SOURCES metrics/histogram_test.cc rpc/intake_test.cc rpc/shedding_test.cc rpc/tls_test.cc
+  SOURCES metrics/histogram_test.cc rpc/shedding_test.cc rpc/tls_test.cc
           rpc/typed_contents_test.cc rpc/wire_request_test.cc
   LIBRARIES laneway_protocol)
 # What runs on several threads without gRPC, and so can run under ThreadSanitizer too.
 laneway_test(threads_test
-  SOURCES pool/dispatcher_test.cc pool/sliced_message_test.cc rpc/pollers_test.cc
+  SOURCES pool/dispatcher_test.cc pool/sliced_message_test.cc rpc/intake_test.cc rpc/pollers_test.cc
   LIBRARIES laneway_pool laneway_sockets laneway_worker)
 add_dependencies(threads_test laneway_echo)
 laneway_test(schedule_test
