@@ -27,9 +27,6 @@ else
   LANEWAY_BUILD_DIR=$build .venv/bin/python -m pytest tests/e2e "$@" || status=$?
 fi
 
-for report in "$reports"/*; do
-  [[ -e $report ]] || continue
-  cat "$report" >&2
-  status=1
-done
+# One test asks for more memory than there is, on purpose.
+if grep -rhv 'WARNING: AddressSanitizer failed to allocate' "$reports" >&2; then status=1; fi
 exit $status
