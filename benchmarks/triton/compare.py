@@ -85,7 +85,8 @@ def laneway_pytorch(args: argparse.Namespace, folder: Path) -> AbstractContextMa
 
 @contextlib.contextmanager
 def triton_pytorch(args: argparse.Namespace, folder: Path, cap: int | None = None) -> Iterator[str]:
-    with launch.mps(folder) if cap else contextlib.nullcontext({}) as client_of_mps:
+    with contextlib.ExitStack() as stack:
+        client_of_mps = stack.enter_context(launch.mps(folder)) if cap else {}
         for model in models_of(args):
             cheap = model["name"] == args.cheap
             env = dict(client_of_mps)
