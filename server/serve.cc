@@ -44,13 +44,22 @@ void KeepHouseUntilStopped(ServerState& state, const FrontEnd& front_end, Signal
   }
 }
 
-void Drain(ServerState& state, const Dispatcher& dispatcher, Signals& signals) {
+// Both waits end after `limit`, or at a signal.
+void Drain(ServerState& state, Dispatcher& dispatcher, Supervisor& supervisor,
+           const FrontEnd& front_end, Signals& signals, Duration limit) {
   state.draining = true;
   state.orders.Close();
   spdlog::info("stopping, once the admitted messages are answered");
-  for (const TimePoint limit = Clock::now() + state.config.drain; dispatcher.busy();) {
-    if (signals.AwaitStop(milliseconds(5)) || Clock::now() > limit) return;
-  }
+  TimePoint deadline = Clock::now() + limit;
+  const auto wait_while = [&](const auto& condition) {
+    while (condition() && Clock::now() < deadline) {
+      if (signals.AwaitStop(milliseconds(5))) deadline = {};
+    }
+  };
+  wait_while([&] { return dispatcher.busy(); });
+  dispatcher.Close(absl::UnavailableError("the server is shutting down"));
+  supervisor.Stop(dispatcher.busy() ? Duration::zero() : seconds(3));
+  wait_while([&] { return front_end.sending(); });
 }
 
 absl::StatusOr<WorkerProcess> StartFloorWorker(ServerState& state, Signals& signals) {
@@ -105,10 +114,9 @@ absl::Status Serve(const ConfigSource& source, bool exit_with_stdin) {
     LANEWAY_RETURN_IF_ERROR(loaded.get());
     Announce(*state, front_end->address(), (*exporter)->address());
     KeepHouseUntilStopped(*state, *front_end, signals);
-    Drain(*state, dispatcher, signals);
   }
-  dispatcher.Close(absl::UnavailableError("the server is shutting down"));
-  supervisor.Stop(dispatcher.busy() ? Duration::zero() : seconds(3));
+  Drain(*state, dispatcher, supervisor, *front_end, signals,
+        stopped ? Duration::zero() : state->config.drain);
   return absl::OkStatus();
 }
 

@@ -5,6 +5,14 @@
 #include "server/rpc/socket_watch.h"
 
 namespace laneway {
+namespace {
+
+// Not the site's, since gRPC may keep a reply for longer than that lives.
+std::atomic<int> unsent_replies = 0;
+
+}  // namespace
+
+bool AnyReplyIsUnsent() { return unsent_replies != 0; }
 
 Payload TakePayload(CallSite& site, const grpc::ServerContext& context, grpc::ByteBuffer& wire,
                     bool streamed) {
@@ -26,8 +34,12 @@ grpc::ByteBuffer ReplyBuffer(CallSite& site, const grpc::ServerContext& context,
   const std::size_t size = owned->bytes.size();
   if (size >= kUntracedMessage) site.connections.OnTransfer(size);
   if (Connections::Traces(size, streamed)) owned->debt = site.connections.Owe(context.peer(), size);
-  const grpc::Slice slice(
-      owned->bytes.data(), size, [](void* done) { delete static_cast<Owned*>(done); }, owned);
+  ++unsent_replies;
+  const auto release = [](void* done) {
+    delete static_cast<Owned*>(done);
+    --unsent_replies;
+  };
+  const grpc::Slice slice(owned->bytes.data(), size, release, owned);
   return {&slice, 1};
 }
 

@@ -58,6 +58,8 @@ Payload TakePayload(CallSite& site, const grpc::ServerContext& context, grpc::By
                     bool streamed);
 grpc::ByteBuffer ReplyBuffer(CallSite& site, const grpc::ServerContext& context, std::string wire,
                              bool streamed);
+// Whether gRPC still holds any ReplyBuffer.
+bool AnyReplyIsUnsent();
 
 TimePoint DeadlineOf(const grpc::ServerContext& context, TimePoint now);
 bool CarriesHeader(const grpc::ServerContext& context, const std::string& name,

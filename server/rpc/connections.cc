@@ -130,6 +130,11 @@ void Connections::Review(std::uint64_t held, TimePoint now) {
   for (const auto& entry : by_fd_) ClaimOn(entry.first, UnclaimedOn(entry.first));
 }
 
+void Connections::CutOffAll() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& entry : by_fd_) CutOff(entry.first);
+}
+
 void Connections::Shed(std::uint64_t held, TimePoint now) {
   std::unique_lock lock(mutex_);
   // An upload that was cancelled is never claimed, so the accounts are held to what is possible.

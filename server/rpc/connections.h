@@ -45,6 +45,7 @@ class Connections final : private SocketOwner {
 
   // Takes note that they hold this much together, and closes some if it is too much.
   void Review(std::uint64_t held, TimePoint now);
+  void CutOffAll();
 
  private:
   struct Account {

@@ -30,10 +30,11 @@ absl::StatusOr<inference::ServerReadyResponse> Describe(
 absl::StatusOr<inference::ModelReadyResponse> Describe(
     const ServerState& state, const inference::ModelReadyRequest& request) {
   const std::shared_ptr<const Catalog> catalog = state.catalog();
-  LANEWAY_ASSIGN_OR_RETURN(const std::size_t index,
-                           FindModel(*catalog, request.name(), request.version()));
+  const absl::StatusOr<std::size_t> index = FindModel(*catalog, request.name(), request.version());
+  // Where clients load models, they ask this first, of one that may be new to the file.
+  if (!index.ok() && !state.config.service.model_control) return index.status();
   inference::ModelReadyResponse response;
-  response.set_ready(state.ModelReady(*catalog, index));
+  response.set_ready(index.ok() && state.ModelReady(*catalog, *index));
   return response;
 }
 

@@ -1,5 +1,7 @@
 #include "server/rpc/front_end.h"
 
+#include <future>
+
 #include "core/status.h"
 #include "server/rpc/keeper.h"
 #include "server/rpc/pollers.h"
@@ -57,7 +59,13 @@ class GrpcFrontEnd final : public FrontEnd, private EventSource {
     keeper_.Stop();
     site_.stopping = true;
     site_.open_calls.Tick();
-    transport_->server->Shutdown(std::chrono::system_clock::now() + kLastReadLimit);
+    const std::future<void> shut = std::async(std::launch::async, [this] {
+      transport_->server->Shutdown(std::chrono::system_clock::now() + kLastReadLimit);
+    });
+    // Whatever its deadline, gRPC waits for a write to a client that has stopped reading.
+    while (shut.wait_for(kLastReadLimit + kTick) != std::future_status::ready) {
+      connections_.CutOffAll();
+    }
     while (site_.live_calls != 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
     transport_->queue->Shutdown();
     pollers_.reset();
@@ -67,6 +75,7 @@ class GrpcFrontEnd final : public FrontEnd, private EventSource {
   [[nodiscard]] TimePoint last_traffic() const override {
     return site_.last_traffic.load(std::memory_order_relaxed);
   }
+  [[nodiscard]] bool sending() const override { return AnyReplyIsUnsent(); }
 
  private:
   Duration DoChores(MemoryGauge allocated, std::uint64_t at_rest) {

@@ -24,6 +24,8 @@ class FrontEnd {
   [[nodiscard]] virtual const Address& address() const = 0;
   // When a message last came or went.
   [[nodiscard]] virtual TimePoint last_traffic() const = 0;
+  // Whether some reply has yet to be written to its connection.
+  [[nodiscard]] virtual bool sending() const = 0;
 };
 
 }  // namespace laneway

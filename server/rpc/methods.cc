@@ -102,6 +102,12 @@ void RemoveRegion(StreamCall& call, const inference::SystemSharedMemoryUnregiste
   Conclude(call, absl::OkStatus());
 }
 
+// There are none, but clients of system shared memory begin by removing both kinds.
+void RemoveCudaRegion(StreamCall& call,
+                      const inference::SystemSharedMemoryUnregisterRequest& /*request*/) {
+  Conclude(call, absl::OkStatus());
+}
+
 void AnswerReflection(StreamCall& call,
                       const grpc::reflection::v1::ServerReflectionRequest& asked) {
   call.Reply(Reflect(asked).SerializeAsString());
@@ -125,6 +131,7 @@ absl::flat_hash_map<std::string, Opener> AllMethods() {
       {own + "SystemSharedMemoryStatus", Handled(ListRegions)},
       {own + "SystemSharedMemoryRegister", Handled(AddRegion)},
       {own + "SystemSharedMemoryUnregister", Handled(RemoveRegion)},
+      {own + "CudaSharedMemoryUnregister", Handled(RemoveCudaRegion)},
       {"/laneway.control.Control/Status", Handled(DescribeState<control::StatusRequest>)},
       {"/grpc.health.v1.Health/Check",
        Handled(DescribeState<grpc::health::v1::HealthCheckRequest>)},

@@ -32,6 +32,7 @@ def client(server):
     with triton.InferenceServerClient(server.address) as connected:
         yield connected
         connected.unregister_system_shared_memory()
+        connected.unregister_cuda_shared_memory()
 
 
 @pytest.fixture

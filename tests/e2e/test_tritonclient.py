@@ -207,6 +207,7 @@ def test_unloads_and_loads_and_chooses_among_versions(serve, tmp_path):
         code, details = refusal(client.infer, "m", old)
         assert (code, "it was unloaded" in details) == ("UNAVAILABLE", True)
         write_config(tmp_path, {**config, "models": [version(1, "INT8"), version(3, "FP32")]})
+        assert not client.is_model_ready("m", "3")
         client.load_model("m")
         assert states() == {"1": "READY", "3": "READY"}
         assert sorted(client.get_model_metadata("m").versions) == ["1", "3"]
