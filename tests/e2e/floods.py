@@ -55,7 +55,9 @@ def flood_alone(address, flood, memory):
     """Goes on until the server closes the connection, and gives the port that it had."""
     with Connection(address) as connection, contextlib.suppress(ConnectionError):
         port = connection.socket.getsockname()[1]
-        flood(connection, 3 * memory)
+        # One round is enough, unless a busy server refused most of it, which holds nothing.
+        for _ in range(20):
+            flood(connection, 3 * memory)
         connection.await_end()
     return port
 
