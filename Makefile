@@ -28,7 +28,7 @@ test:
 	@scripts/setup.sh test
 	@scripts/build.sh test
 	ctest --test-dir "$(BUILD)" --output-on-failure --no-tests=error
-	$(pytest) tests/e2e tests/examples
+	$(pytest) -n 2 tests/e2e tests/examples
 
 test-torch:
 	@scripts/setup.sh test
