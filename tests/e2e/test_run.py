@@ -31,7 +31,9 @@ def python(code):
 
 def begin(mps, *flags, code="", **options):
     """Returns once the program has run `code`. It then waits for a line, or for its input's end."""
-    program = python(f"{code}\nprint(os.getpid())\nsys.stdin.readline()")
+    # Python would not run the handler of a signal that came just before a blocking read.
+    wait = "import select\nwhile not select.select([0], [], [], 0.1)[0]: pass\nsys.stdin.readline()"
+    program = python(f"{code}\nprint(os.getpid())\n{wait}")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     command = subprocess.Popen(
         [LANEWAY, "run", *flags, "--", *program], env=mps.env, text=True, **pipes, **options
