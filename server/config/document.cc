@@ -24,16 +24,18 @@ constexpr std::size_t kMaxDepth = 32;
 // and lets an alias contain itself.
 class TreeBuilder final : public YAML::EventHandler {
  public:
-  TreeBuilder(std::filesystem::path file, std::string_view text) : file_(std::move(file)), text_(text) {}
+  TreeBuilder(std::filesystem::path file, std::string_view text)
+      : file_(std::move(file)), text_(text) {}
 
   [[nodiscard]] const Node::Child& root() const { return root_; }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
     if (!std::exchange(started_, true)) return;
     const int line = mark.line + 1;
-    Fail(line, LineOf(text_, line).starts_with("---")
-                   ? "a second YAML document starts here; a configuration is one document"
-                   : "this lies outside the settings before it; check their indentation and brackets");
+    Fail(line,
+         LineOf(text_, line).starts_with("---")
+             ? "a second YAML document starts here; a configuration is one document"
+             : "this lies outside the settings before it; check their indentation and brackets");
   }
   void OnDocumentEnd() override {}
 
@@ -99,10 +101,13 @@ class TreeBuilder final : public YAML::EventHandler {
     throw Error(Where(file_, line, path), cause);
   }
 
-  // Other tools act on `!include` or `!env`. To ignore one would be to take its argument for the value.
+  // Other tools act on `!include` or `!env`. To ignore one would be to take its argument for the
+  // value.
   void CheckTag(const std::string& tag, int line) const {
     if (tag.size() > 1 && tag.starts_with('!')) {
-      Fail(line, Cat("the tag ", Quote(tag), " means nothing here; write the value itself, in quotes if it begins with '!'"));
+      Fail(line,
+           Cat("the tag ", Quote(tag),
+               " means nothing here; write the value itself, in quotes if it begins with '!'"));
     }
   }
 
@@ -171,7 +176,8 @@ class TreeBuilder final : public YAML::EventHandler {
         map.merged.push_back(source.node);
       }
       map.node.children.pop_back();
-    } else if (open_.size() == 1 && entry.key.starts_with("x-") && anchors_.size() > map.anchors_at_key) {
+    } else if (open_.size() == 1 && entry.key.starts_with("x-") &&
+               anchors_.size() > map.anchors_at_key) {
       map.node.children.pop_back();  // It is there to hold anchors, as in a Compose file.
     }
     map.wants_value = false;

@@ -20,10 +20,12 @@ void Field::Expect(Node::Kind kind) const {
     if (kind == Node::Kind::kScalar) Fail("has no value");
     return;
   }
-  const bool squeezed = kind == Node::Kind::kMap && node().text.find_first_of(":=") != std::string::npos;
+  const bool squeezed =
+      kind == Node::Kind::kMap && node().text.find_first_of(":=") != std::string::npos;
   Fail(Cat("expected ", kKinds.at(static_cast<std::size_t>(kind)), ", but found ",
            found == Node::Kind::kScalar ? Quote(node().text)
-                                        : Cat(kKinds.at(static_cast<std::size_t>(found))), squeezed ? "; a key takes a colon and a plain space" : ""));
+                                        : Cat(kKinds.at(static_cast<std::size_t>(found))),
+           squeezed ? "; a key takes a colon and a plain space" : ""));
 }
 
 std::vector<Field> Field::Items(std::size_t most) const {

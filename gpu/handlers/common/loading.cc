@@ -30,14 +30,15 @@ RowLimit::RowLimit(Setup& setup, std::string key, std::string rows)
 
 void RowLimit::ResolveAuto(const Setup& setup, std::int64_t row_work, std::int64_t most_work) {
   if (most_ != kAutoSize) return;
-  most_ = std::min(std::max({most_work / row_work, setup.args.max_batch, std::int64_t{1}}), kMostRows);
+  most_ =
+      std::min(std::max({most_work / row_work, setup.args.max_batch, std::int64_t{1}}), kMostRows);
 }
 
 void RowLimit::Check(const Batch& batch) const {
   const std::int64_t count = batch.input(0).dim(0);
   if (count <= most_) return;
-  throw HandlerError(LANEWAY_TOO_LARGE, Cat(count, ' ', rows_, " are more than the limit of ", most_,
-                                            " (options.", key_, ')'));
+  throw HandlerError(LANEWAY_TOO_LARGE, Cat(count, ' ', rows_, " are more than the limit of ",
+                                            most_, " (options.", key_, ')'));
 }
 
 void CheckAgainstFile(const std::string& key, std::int64_t option, std::int64_t in_file) {

@@ -113,7 +113,8 @@ class Mlp : public Handler {
     setup.model.RowsIndependent();
     setup.model.Capturable(precision == Precision::kFp32);
     setup.model.Describe(Cat(DescribeLayers(network), ", ", precision_name, ", ", RoughBytes(bytes),
-                             " from ", path.empty() ? Cat("seed ", seed) : Quote(path), "; ", limit_.Describe()));
+                             " from ", path.empty() ? Cat("seed ", seed) : Quote(path), "; ",
+                             limit_.Describe()));
   }
 
   [[nodiscard]] std::unique_ptr<LaneState> Instantiate(const LanewayLane& lane) const override {

@@ -34,7 +34,8 @@ absl::StatusOr<Json> ParseHeader(std::string_view text) try {
   std::size_t objects = 0;
   const auto watch = [&](int /*depth*/, Json::parse_event_t event, const Json& parsed) {
     if (event == Json::parse_event_t::object_start) {
-      if (++objects > kMostObjects) throw std::length_error(Cat("its header has over ", kMostObjects, " entries"));
+      if (++objects > kMostObjects)
+        throw std::length_error(Cat("its header has over ", kMostObjects, " entries"));
       open_objects.emplace_back();
     }
     if (event == Json::parse_event_t::object_end) open_objects.pop_back();
@@ -113,9 +114,11 @@ absl::Status CheckCoverage(const StoredTensors& tensors, std::string_view data) 
 
 absl::StatusOr<StoredTensors> ParseSafetensors(std::string_view file) {
   std::uint64_t length = 0;
-  if (file.size() <= sizeof length) return Invalid("too short for a safetensors file: ", file.size(), " bytes");
+  if (file.size() <= sizeof length)
+    return Invalid("too short for a safetensors file: ", file.size(), " bytes");
   if (file[sizeof length] != '{') {
-    if (const auto mistake = MistakenFile(file)) return Invalid("not a safetensors file: ", *mistake);
+    if (const auto mistake = MistakenFile(file))
+      return Invalid("not a safetensors file: ", *mistake);
     return Invalid("not a safetensors file; write one with ",
                    "safetensors.torch.save_file(model.state_dict(), path)");
   }

@@ -83,16 +83,17 @@ class Search : public Handler {
     const std::int64_t bytes = table.rows * RowBytes(setup, table.columns);
     CheckFits(setup, "the table", bytes);
     engine_ = MakeEngine(setup, table);
-    limit_.ResolveAuto(setup, table.rows * std::max(table.columns, kLeastRowWork), setup.on_gpu() ? kMostWorkOnGpu : kMostWorkOnCpu);
+    limit_.ResolveAuto(setup, table.rows * std::max(table.columns, kLeastRowWork),
+                       setup.on_gpu() ? kMostWorkOnGpu : kMostWorkOnCpu);
 
     setup.model.Input("query", LANEWAY_FP32, {LANEWAY_ANY_SIZE, table.columns});
     setup.model.Output("ids", LANEWAY_INT64, {LANEWAY_ANY_SIZE, kTopCount});
     setup.model.Output("scores", LANEWAY_FP32, {LANEWAY_ANY_SIZE, kTopCount});
     setup.model.RowsIndependent();
     setup.model.Capturable();
-    setup.model.Describe(Cat("top ", kTopCount, " of ", table.rows, " rows of ", table.columns,
-                             ", ", RoughBytes(bytes), " from ",
-                             path.empty() ? Cat("seed ", seed) : Quote(path), "; ", limit_.Describe()));
+    setup.model.Describe(Cat(
+        "top ", kTopCount, " of ", table.rows, " rows of ", table.columns, ", ", RoughBytes(bytes),
+        " from ", path.empty() ? Cat("seed ", seed) : Quote(path), "; ", limit_.Describe()));
   }
 
   [[nodiscard]] std::unique_ptr<LaneState> Instantiate(const LanewayLane& lane) const override {

@@ -141,7 +141,8 @@ TEST(MlpFileSetup, RefusesMalformedFiles) {
                 FailsWith(kInvalid, size <= 8 ? "too short" : "truncated"));
   }
   EXPECT_THAT(LoadFile("PK\3\4 as torch.save writes"), FailsWith(kInvalid, "save_file"));
-  EXPECT_THAT(LoadFile("version https://git-lfs.github.com/spec/v1\n"), FailsWith(kInvalid, "git lfs pull"));
+  EXPECT_THAT(LoadFile("version https://git-lfs.github.com/spec/v1\n"),
+              FailsWith(kInvalid, "git lfs pull"));
   EXPECT_THAT(LoadFile("<!DOCTYPE html>"), FailsWith(kInvalid, "a web page"));
   std::string crowd = R"({"a":[{})";
   while (crowd.size() < 1'000'000) crowd += ",{}";

@@ -29,7 +29,8 @@ std::vector<std::string> EveryWayToSave(const std::string& text) {
     const std::string ended = absl::StrReplaceAll(text, {{"\n", line_end}});
     files.insert(files.end(), {ended, "\ufeff" + ended});
     for (const std::size_t width : {2, 4}) {
-      for (const int form : {0, 1, 2, 3}) files.push_back(Widened(ended, width, form > 1, form % 2 == 1));
+      for (const int form : {0, 1, 2, 3})
+        files.push_back(Widened(ended, width, form > 1, form % 2 == 1));
     }
   }
   return files;
@@ -45,13 +46,15 @@ TEST_F(SavedConfig, MeansTheSameInEveryEncodingAndLineEnd) {
 TEST_F(SavedConfig, IsRefusedAtTheSameLineInEach) {
   for (const std::string& file :
        EveryWayToSave("models:\n- name: echo\n  options:\n    a: \"x\n- name: score # it's\n\n")) {
-    EXPECT_THAT(Refusal(file), StartsWith("4: not valid YAML: a quote is never closed")) << Quote(file);
+    EXPECT_THAT(Refusal(file), StartsWith("4: not valid YAML: a quote is never closed"))
+        << Quote(file);
   }
 }
 
 TEST_F(SavedConfig, KeepsTextBeyondAscii) {
   const std::string start = "models: [{name: echo, options: {a: ";
-  const std::string wide = Widened(start, 2, false, true) + "\xac\x20\x3d\xd8\x27\xdd" + Widened("}}]", 2, false, false);
+  const std::string wide =
+      Widened(start, 2, false, true) + "\xac\x20\x3d\xd8\x27\xdd" + Widened("}}]", 2, false, false);
   EXPECT_EQ(Load(wide).models[0].spec.options.at("a"), "\u20ac\U0001F527");
   EXPECT_EQ(Load("# caf\xe9, in Latin-1\ndevice: cpu").device.kind, DeviceKind::kCpu);
 }
@@ -63,7 +66,8 @@ TEST_F(SavedConfig, NamesWhatDamagedIt) {
            {"polling: on\n" + wide, "2: has a NUL byte"},
            {"device: cpu\n" + std::string(64, '\0'), "2: has a NUL byte"},
            {"device: cpu\n\ufeffpolling: on", R"(2: '\ufeffpolling': unknown key)"},
-           {"models: [{name: echo, inputs: [{name: caf\xe9}]}]", "1: models[0].inputs[0].name: a tensor's name"},
+           {"models: [{name: echo, inputs: [{name: caf\xe9}]}]",
+            "1: models[0].inputs[0].name: a tensor's name"},
        }) {
     EXPECT_THAT(Refusal(file), StartsWith(error));
   }
@@ -71,23 +75,28 @@ TEST_F(SavedConfig, NamesWhatDamagedIt) {
 
 TEST_F(SavedConfig, NamesTheSlipRatherThanWhereTheParserGaveUp) {
   for (const auto& [file, error] : std::vector<std::pair<std::string, std::string>>{
-           {"lanes:\n\t- name: a", R"(2: not valid YAML: indent with spaces, never tabs: '\t- name)"},
+           {"lanes:\n\t- name: a",
+            R"(2: not valid YAML: indent with spaces, never tabs: '\t- name)"},
            {"```yaml\ndevice: cpu\n```", "1: not valid YAML: remove the Markdown fence"},
            {"device:\u00a0cpu\npolling: on", "1: not valid YAML: replace the no-break space"},
            {"device: cpu\n<<<<<<< HEAD\npolling: on", "2: not valid YAML: resolve the merge"},
-           {"listen: [::1]:8001", "1: not valid YAML: end of map not found at 'listen: [::1]:8001'"},
+           {"listen: [::1]:8001",
+            "1: not valid YAML: end of map not found at 'listen: [::1]:8001'"},
            {"  device: cpu\npolling: on", "2: this lies outside the settings before it"},
            {"device: cpu\u200b", R"(1: device: unknown device 'cpu\u200b')"},
-           {"device=cpu", "1: expected a map ('key: value' lines), but found 'device=cpu'; a key takes"},
+           {"device=cpu",
+            "1: expected a map ('key: value' lines), but found 'device=cpu'; a key takes"},
            {"lanes: [{name: a, max_cost: 1,5ms}]", "1: lanes[0].5ms: unknown key; a comma ends"},
-           {"models: [{name: echo, options: {a: !env A}}]", "1: models[0].options.a: the tag '!env'"},
+           {"models: [{name: echo, options: {a: !env A}}]",
+            "1: models[0].options.a: the tag '!env'"},
        }) {
     EXPECT_THAT(Refusal(file), StartsWith(error));
   }
 }
 
 TEST_F(SavedConfig, TakesExtensionKeysOnlyToHoldAnchors) {
-  EXPECT_EQ(Load("x-small: &q {messages: 4}\nlanes: [{name: a, queue: *q}]").lanes[0].queue.messages, 4);
+  EXPECT_EQ(
+      Load("x-small: &q {messages: 4}\nlanes: [{name: a, queue: *q}]").lanes[0].queue.messages, 4);
   EXPECT_THAT(Refusal("x-tier: batch"), StartsWith("1: x-tier: unknown key"));
 }
 
