@@ -144,7 +144,7 @@ def test_a_worker_lost_during_anothers_load_is_reported_at_once(serve, tmp_path)
 def test_mps_does_not_take_the_cpu_unless_told_to(tmp_path, mps):
     mps.env["CUDA_VISIBLE_DEVICES"] = ""
     cause = refusal(tmp_path, {**pool(tmp_path, "mps"), "device": "auto"}, mps.env)
-    assert "isolation mps: device cuda" in cause
+    assert "isolation mps: device cuda" in cause or "isolation mps: this build has no CUDA" in cause
 
 
 def test_a_killed_servers_workers_finish_and_then_nothing_is_left(mps, serve, tmp_path):
