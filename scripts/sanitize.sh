@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds with a sanitizer and runs the tests that suit it. Further arguments go to pytest or CTest.
+# Builds with a sanitizer and runs the tests that suit it. Further arguments go to pytest or GoogleTest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

@@ -36,7 +36,9 @@ def test_both_lanes_give_right_answers_together(serve, tmp_path, mode):
     table = random.standard_normal((5000, 32), np.float32)
     np.save(tmp_path / "table.npy", table)
     models = [{"name": "nbody"}, {"name": "search", "file": "table.npy", "lane": "fast"}]
-    server = serve({"models": models}, "--isolation", mode)
+    # Under `none` the queries wait for the heavy message, which is slow under a sanitizer.
+    lanes = [{"name": name, "queue": {"timeout": "10min"}} for name in ["fast", "bulk"]]
+    server = serve({"lanes": lanes, "models": models}, "--isolation", mode)
     assert f"isolation {mode}" in server.banner
 
     bodies = random.random((1500, 4), np.float32)
