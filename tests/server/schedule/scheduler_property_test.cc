@@ -150,15 +150,16 @@ class SchedulerProperty : public testing::TestWithParam<std::uint32_t> {
     const Ticket whole = reference_.items.at(first->id).ticket;
     const std::uint32_t count = 2 + Below(3);
     scheduler_.Slice(count);
+    reference_.items.erase(whole.id);
     for (std::uint32_t i = 0; i < count; ++i) {
       // The last ones take what does not divide.
-      reference_.items[whole.id + i] = {{.id = whole.id + i,
-                                         .model = whole.model,
-                                         .bytes = (whole.bytes + i) / count,
-                                         .expires = whole.deadline,
-                                         .deadline = whole.deadline,
-                                         .cost = (whole.cost + Duration(i)) / count,
-                                         .slice = true}};
+      Ticket& slice = reference_.items[whole.id + i].ticket;
+      slice.id = whole.id + i;
+      slice.model = whole.model;
+      slice.bytes = (whole.bytes + i) / count;
+      slice.expires = slice.deadline = whole.deadline;
+      slice.cost = (whole.cost + Duration(i)) / count;
+      slice.slice = true;
     }
   }
 
