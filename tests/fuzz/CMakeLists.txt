@@ -3,7 +3,6 @@
 laneway_test(fuzz_test
   SOURCES channel_target.cc config_target.cc files_target.cc replay_test.cc request_target.cc
   LIBRARIES laneway_config laneway_mlp_network laneway_request laneway_schedule ZLIB::ZLIB)
-target_compile_definitions(fuzz_test PRIVATE LANEWAY_FUZZ_FOUND="${CMAKE_CURRENT_SOURCE_DIR}/found")
 
 # laneway_fuzzer(NAME FUNCTION LIBRARY...). In other builds it is only there for the linter to see.
 function(laneway_fuzzer name function)

@@ -44,7 +44,7 @@ TEST(ReplayFound, KeepsEveryPromiseThatWasOnceBroken) {
   for (const Target& target : Targets()) {
     std::error_code none_found;
     for (const auto& entry : std::filesystem::directory_iterator(
-             std::filesystem::path(LANEWAY_FUZZ_FOUND) / target.name, none_found)) {
+             std::filesystem::path(__FILE__).parent_path() / "found" / target.name, none_found)) {
       EXPECT_NO_THROW(target.read(test::Must(MappedFile::Open(entry)).view())) << entry;
       ++replayed;
     }
