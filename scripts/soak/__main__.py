@@ -76,7 +76,7 @@ def report_memory(warm: Memory, end: Memory) -> bool:
         print(f"  {name + ':':<11} {', '.join(cells)}")
     heap_growth = end.heap - warm.heap
     print(f"  the front end's live heap at rest changed by {heap_growth / 2**10:+,.0f} KiB")
-    growth = max(sum(last) / sum(first) - 1 for first, last in pairs.values())
+    growth = max(b / a - 1 for pair in pairs.values() for a, b in zip(*pair, strict=True))
     return growth > MOST_GROWTH or heap_growth > MOST_HEAP_GROWTH
 
 
@@ -99,7 +99,7 @@ def soak(plan: Plan, server: Server) -> bool:
         grew = False
     elif grew:
         print(
-            f"  the limits are {MOST_GROWTH:.0%} for all, and {MOST_HEAP_GROWTH >> 10} KiB of heap"
+            f"  the limits are {MOST_GROWTH:.0%} for each, and {MOST_HEAP_GROWTH >> 10} KiB of heap"
         )
     return not grew and ledger.faults.total() == 0
 
