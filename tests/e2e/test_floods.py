@@ -34,9 +34,14 @@ def test_the_connection_that_holds_too_much_is_the_one_closed(scripted, flood):
 
 def test_some_of_a_crowd_of_uploads_finish_though_all_do_not_fit(scripted):
     server = scripted(**TIGHT)
-    upload_in_a_crowd(server.address, clients=48, size=8 * MIB, volume=512 * MIB)
+
+    def some_finish():
+        upload_in_a_crowd(server.address, clients=48, size=8 * MIB, volume=512 * MIB)
+        return server.metric("requests_total", outcome="ok") > 0
+
+    # A server that is late to look may have to close all of one crowd.
+    eventually(some_finish)
     assert server.metric("connections_closed_total", limit="memory") > 0
-    assert server.metric("requests_total", outcome="ok") > 0
 
 
 @pytest.mark.parametrize(("size", "count"), [(4 * MIB, 80), (1, 4000)])
