@@ -98,6 +98,38 @@ void EmitRule(YAML::Emitter& out, const Rule& rule, const Config& config) {
   out << YAML::EndMap;
 }
 
+void EmitConnections(YAML::Emitter& out, const ConnectionLimits& limits) {
+  out << YAML::Key << "connections" << YAML::Value << YAML::BeginMap;
+  EmitEntry(out, "max", limits.max);
+  EmitEntry(out, "calls", limits.calls);
+  EmitEntry(out, "metadata", FormatBytes(limits.metadata));
+  if (limits.memory) EmitEntry(out, "memory", FormatBytes(*limits.memory));
+  EmitEntry(out, "stream_messages", limits.stream_messages);
+  EmitEntry(out, "stream_bytes", FormatBytes(limits.stream_bytes));
+  EmitEntry(out, "keepalive", FormatDuration(limits.keepalive));
+  EmitEntry(out, "keepalive_timeout", FormatDuration(limits.keepalive_timeout));
+  EmitEntry(out, "min_ping_interval", FormatDuration(limits.min_ping_interval));
+  if (limits.max_idle) EmitEntry(out, "max_idle", FormatDuration(*limits.max_idle));
+  if (limits.max_age) EmitEntry(out, "max_age", FormatDuration(*limits.max_age));
+  if (limits.max_age_grace) EmitEntry(out, "max_age_grace", FormatDuration(*limits.max_age_grace));
+  out << YAML::EndMap;
+}
+
+void EmitService(YAML::Emitter& out, const ServiceConfig& service) {
+  EmitEntry(out, "log", service.log == LogFormat::kJson ? "json" : "text");
+  EmitEntry(out, "model_control", service.model_control ? "on" : "off");
+  EmitEntry(out, "shared_memory", service.shared_regions != 0 ? "on" : "off");
+  if (service.shared_regions != 0) EmitEntry(out, "max_regions", service.shared_regions);
+  if (service.tls) {
+    out << YAML::Key << "tls" << YAML::Value << YAML::BeginMap;
+    EmitEntry(out, "cert", service.tls->cert.native());
+    EmitEntry(out, "key", service.tls->key.native());
+    if (service.tls->client_ca) EmitEntry(out, "client_ca", service.tls->client_ca->native());
+    out << YAML::EndMap;
+  }
+  EmitConnections(out, service.connections);
+}
+
 }  // namespace
 
 std::string FormatConfig(const Config& config) {
@@ -114,7 +146,7 @@ std::string FormatConfig(const Config& config) {
   if (config.mps_pipe_directory) {
     EmitTextMap(out, "mps", {{"pipe_directory", *config.mps_pipe_directory}});
   }
-  config::EmitService(out, config.service);
+  EmitService(out, config.service);
   out << YAML::Key << "lanes" << YAML::Value << YAML::BeginSeq;
   for (const LaneConfig& lane : config.lanes) EmitLane(out, lane);
   out << YAML::EndSeq << YAML::Key << "models" << YAML::Value << YAML::BeginSeq;

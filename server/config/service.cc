@@ -1,7 +1,5 @@
 #include "server/config/service.h"
 
-#include <yaml-cpp/emitter.h>
-
 #include <algorithm>
 
 #include "core/text.h"
@@ -83,26 +81,6 @@ ConnectionLimits ReadConnections(const Field& map, std::uint64_t max_message) {
   return limits;
 }
 
-void EmitConnections(YAML::Emitter& out, const ConnectionLimits& limits) {
-  const auto emit = [&](const char* key, const auto& value) {
-    out << YAML::Key << key << YAML::Value << value;
-  };
-  out << YAML::Key << "connections" << YAML::Value << YAML::BeginMap;
-  emit("max", limits.max);
-  emit("calls", limits.calls);
-  emit("metadata", FormatBytes(limits.metadata));
-  if (limits.memory) emit("memory", FormatBytes(*limits.memory));
-  emit("stream_messages", limits.stream_messages);
-  emit("stream_bytes", FormatBytes(limits.stream_bytes));
-  emit("keepalive", FormatDuration(limits.keepalive));
-  emit("keepalive_timeout", FormatDuration(limits.keepalive_timeout));
-  emit("min_ping_interval", FormatDuration(limits.min_ping_interval));
-  if (limits.max_idle) emit("max_idle", FormatDuration(*limits.max_idle));
-  if (limits.max_age) emit("max_age", FormatDuration(*limits.max_age));
-  if (limits.max_age_grace) emit("max_age_grace", FormatDuration(*limits.max_age_grace));
-  out << YAML::EndMap;
-}
-
 }  // namespace
 
 ServiceConfig ReadService(const Field& root, std::uint64_t max_message) {
@@ -122,24 +100,6 @@ ServiceConfig ReadService(const Field& root, std::uint64_t max_message) {
   if (const auto limits = root.Find("connections"))
     service.connections = ReadConnections(*limits, max_message);
   return service;
-}
-
-void EmitService(YAML::Emitter& out, const ServiceConfig& service) {
-  const auto emit = [&](const char* key, const auto& value) {
-    out << YAML::Key << key << YAML::Value << value;
-  };
-  emit("log", service.log == LogFormat::kJson ? "json" : "text");
-  emit("model_control", service.model_control ? "on" : "off");
-  emit("shared_memory", service.shared_regions != 0 ? "on" : "off");
-  if (service.shared_regions != 0) emit("max_regions", service.shared_regions);
-  if (service.tls) {
-    out << YAML::Key << "tls" << YAML::Value << YAML::BeginMap;
-    emit("cert", service.tls->cert.native());
-    emit("key", service.tls->key.native());
-    if (service.tls->client_ca) emit("client_ca", service.tls->client_ca->native());
-    out << YAML::EndMap;
-  }
-  EmitConnections(out, service.connections);
 }
 
 }  // namespace config

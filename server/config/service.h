@@ -10,10 +10,6 @@
 
 #include "core/clock.h"
 
-namespace YAML {  // NOLINT(readability-identifier-naming): yaml-cpp's own namespace.
-class Emitter;
-}
-
 namespace laneway {
 
 enum class LogFormat : std::uint8_t { kText, kJson };
@@ -63,9 +59,8 @@ absl::StatusOr<LogFormat> ParseLogFormat(std::string_view text);
 namespace config {
 class Field;
 
-// Both work on the top level of the file, whose keys load.cc lists.
+// From the top level of the file, whose keys load.cc lists.
 ServiceConfig ReadService(const Field& root, std::uint64_t max_message);
-void EmitService(YAML::Emitter& out, const ServiceConfig& service);
 }  // namespace config
 
 }  // namespace laneway
