@@ -29,6 +29,12 @@ std::vector<std::string> FixedLines(Config config) {
 }
 
 absl::Status CheckReloadable(const Config& running, const Config& wanted) {
+  // A file that is caught half written is often valid, and would unload every model.
+  if (running.lists_models && !wanted.lists_models) {
+    return absl::FailedPreconditionError(
+        "the file has no models now, as if it were cut short; to change to the built-in models, "
+        "name them under models");
+  }
   if (running.lanes.size() != wanted.lanes.size()) {
     return absl::FailedPreconditionError("adding or removing a lane takes a restart");
   }

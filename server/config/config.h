@@ -84,6 +84,7 @@ struct Config {
   ServiceConfig service;
   std::vector<LaneConfig> lanes;  // Most urgent first; never empty.
   std::vector<ModelConfig> models;
+  bool lists_models = false;  // If not, they are the built-in ones by default.
   std::vector<Rule> rules;
   std::vector<std::string> warnings;  // Valid settings that will not do what they seem to.
 };

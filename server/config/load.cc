@@ -43,6 +43,7 @@ Config ReadRoot(const Field& root) {
   config.service = ReadService(root, config.max_message);
   if (const auto lanes = root.Find("lanes")) config.lanes = ReadLanes(*lanes, config.warnings);
   const auto models = root.Find("models");
+  config.lists_models = models.has_value();
   config.models = models ? ReadModels(*models, config.lanes) : BuiltInModels(config.lanes.size());
   if (const auto rules = root.Find("rules")) {
     config.rules = ReadRules(*rules, config.lanes, config.models);

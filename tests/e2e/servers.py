@@ -43,7 +43,7 @@ def is_gone(pid):
 
 def write_config(folder, config):
     path = folder / "laneway.yaml"
-    path.write_text(yaml.safe_dump(config, sort_keys=False))
+    path.write_text(config if isinstance(config, str) else yaml.safe_dump(config, sort_keys=False))
     return path
 
 

@@ -95,6 +95,16 @@ def test_a_failed_reload_changes_nothing_and_says_why(serve, tmp_path, change, c
     assert cause not in server.command("status").stdout
 
 
+@pytest.mark.parametrize("kept", ["", "# models follow\n", "device: cpu\n"])
+def test_a_file_that_is_cut_short_does_not_bring_the_built_in_models(serve, tmp_path, kept):
+    server = serve({"models": [stepping(tmp_path, 1)]}, "--device", "cpu")
+    assert not server.reload(kept)
+    assert "the file has no models now" in server.log()
+    assert step_of(server) == 1
+    assert server.reload({"models": [{"name": "echo"}]})
+    assert outputs(server.client.infer(ECHO))["y"] == [5]
+
+
 def test_a_load_that_crashes_the_worker_leaves_the_old_models(serve, tmp_path):
     server = serve(config_of({"name": "echo"}))
     (tmp_path / "crash-load").touch()
