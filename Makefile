@@ -4,8 +4,7 @@ PREFIX ?= /usr/local
 LLVM ?= 22
 export LLVM BUILD CUDA_ARCH CMAKE_FLAGS JOBS PYTHON
 pytest = LANEWAY_BUILD_DIR="$$(realpath "$(BUILD)")" .venv/bin/python -m pytest
-# Floods whose calls a sanitized server takes longer to end than it spares bystanders for.
-many_calls = leave_small_replies_unread or begin_empty_calls
+slow_when_sanitized = hundred_kills or being_copied or test_bench or small_replies or empty_calls
 
 .PHONY: all setup run torch test test-torch test-deploy test-sanitized test-full fuzz soak \
   lint format install install-torch package clean
@@ -43,12 +42,12 @@ test-deploy:
 test-sanitized:
 	@scripts/setup.sh sanitize
 	@scripts/sanitize.sh thread
-	@scripts/sanitize.sh address -k "not (hundred_kills or being_copied or test_bench or $(many_calls))"
+	@scripts/sanitize.sh address -k "not ($(slow_when_sanitized))"
 
 test-full: test test-deploy
 	@scripts/setup.sh sanitize
 	@scripts/sanitize.sh thread --gtest_repeat=20
-	@scripts/sanitize.sh address -k "not ($(many_calls))"
+	@scripts/sanitize.sh address
 	@scripts/clients.sh perf_analyzer
 	@scripts/setup.sh image
 	$(pytest) tests/deploy -m slow

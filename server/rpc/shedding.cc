@@ -10,6 +10,8 @@ namespace {
 constexpr std::uint64_t kFarBehind = 16;
 constexpr std::uint64_t kLargestBystander = std::uint64_t{64} << 10U;
 constexpr std::uint64_t kLeastFreed = std::uint64_t{1} << 20U;
+// The memory that one received byte can cost, as part of an empty call.
+constexpr std::uint64_t kDearestByte = 1024;
 
 }  // namespace
 
@@ -26,7 +28,8 @@ void Shedding::KeepSuspects(std::vector<Burden>& sorted, const Reading& reading)
   }
   sorted.erase(sorted.begin(), spared_end);
   if (sorted.empty()) return;
-  const bool patient = reading.now < calm_at_ || reading.held <= memory_;
+  const bool patient =
+      reading.held <= memory_ || reading.now < calm_at_ || reading.moved < calm_at_moved_;
   const std::uint64_t least =
       std::max(sorted.front().bytes / kFarBehind, patient ? least_suspect_ : 0);
   std::erase_if(sorted, [least](const Burden& each) { return each.bytes < least; });
@@ -51,6 +54,8 @@ std::vector<Burden> Shedding::Choose(std::vector<Burden> open, const Reading& re
   // Thousands of calls may take seconds to end, and meanwhile their memory is in nobody's account.
   least_suspect_ = std::min(open.front().bytes / kFarBehind, kLargestBystander);
   calm_at_ = reading.now + std::chrono::seconds(2);
+  // A starved server takes longer still, and connections that send next to nothing are not why.
+  calm_at_moved_ = reading.moved + (memory_ / 4 / kDearestByte);
   return open;
 }
 

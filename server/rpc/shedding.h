@@ -42,9 +42,11 @@ class Shedding {
   std::uint64_t freeing_ = 0;
   TimePoint freed_by_;
   std::uint64_t freed_by_moved_ = 0;
-  // A burden under this is taken for a bystander's, until `calm_at_` or while the bound holds.
+  // A burden under this is taken for a bystander's while the bound holds, and until both of the
+  // next two have passed.
   std::uint64_t least_suspect_ = 0;
   TimePoint calm_at_;
+  std::uint64_t calm_at_moved_ = 0;
 };
 
 }  // namespace laneway

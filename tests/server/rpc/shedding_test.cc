@@ -50,8 +50,17 @@ TEST_F(SheddingTest, SparesABystanderWhileAFloodOfCallsIsFreed) {
   Pass(milliseconds(1000));
   EXPECT_THAT(Closed({bystander}, 1100 * kMebibyte), IsEmpty());
   EXPECT_THAT(Closed({bystander, {3, kMebibyte}}, 900 * kMebibyte), ElementsAre(3));
-  Pass(milliseconds(5000));
+  Pass(milliseconds(5000), kMebibyte);
   EXPECT_THAT(Closed({bystander}, 900 * kMebibyte), IsEmpty());
+  EXPECT_THAT(Closed({bystander}, 1100 * kMebibyte), ElementsAre(2));
+}
+
+TEST_F(SheddingTest, SparesABystanderForAsLongAsTooLittleArrivesToBeTheCause) {
+  const Burden bystander{2, 2000};
+  EXPECT_THAT(Closed({{1, 4 * kMebibyte}, bystander}, 900 * kMebibyte), ElementsAre(1));
+  Pass(milliseconds(60'000), 100'000);
+  EXPECT_THAT(Closed({bystander}, 1100 * kMebibyte), IsEmpty());
+  Pass(milliseconds(10), 200'000);
   EXPECT_THAT(Closed({bystander}, 1100 * kMebibyte), ElementsAre(2));
 }
 
