@@ -20,6 +20,6 @@ file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS commands/*.cc bench/*.cc tun
 add_library(laneway_commands STATIC ${command_sources})
 target_link_libraries(laneway_commands
   PUBLIC laneway_client_static
-  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json
+  PRIVATE laneway_pem CLI11::CLI11 nlohmann_json::nlohmann_json
           $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 laneway_join_sources(laneway_commands)

@@ -7,6 +7,7 @@
 
 #include "core/status.h"
 #include "server/config/config.h"
+#include "server/rpc/tls.h"
 #include "server/serve.h"
 
 namespace laneway {
@@ -118,6 +119,11 @@ void AddCheck(CLI::App& app, Command& chosen) {
         std::cerr << "warning: " << warning << '\n';
       for (const std::string& warning : IgnoredByMode(config))
         std::cerr << "warning: " << warning << '\n';
+      // No error, since the keys may be only where the file is deployed.
+      if (config.service.tls) {
+        const absl::Status usable = ReadTlsFiles(*config.service.tls).status();
+        if (!usable.ok()) std::cerr << "warning: " << usable.message() << '\n';
+      }
       std::cout << FormatConfig(config);
       return absl::OkStatus();
     };

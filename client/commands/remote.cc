@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "core/mapped_file.h"
+#include "core/pem.h"
 #include "core/status.h"
 #include "core/text.h"
 
@@ -31,15 +31,12 @@ bool IsHostAndPort(const std::string& address) {
          absl::SimpleAtoi(address.substr(colon + 1), &port) && port > 0 && port <= kLastPort;
 }
 
-absl::Status ReadPemFlag(const char* flag, const std::optional<std::string>& path,
-                         std::string& text) {
-  if (!path) return absl::OkStatus();
-  const absl::StatusOr<MappedFile> file = MappedFile::Open(*path);
-  if (!file.ok()) return WithContext(file.status(), flag);
-  text = file->view();
-  ProcessSecurity().arguments.push_back(Cat(flag, '=', *path));
-  if (text.find("-----BEGIN ") != std::string::npos) return absl::OkStatus();
-  return absl::InvalidArgumentError(Cat(flag, ": ", Quote(*path), " is not in PEM form"));
+std::string TlsAdvice() {
+  const std::optional<Tls>& tls = ProcessSecurity().options.tls;
+  if (!tls) return "if it uses TLS, add --tls or --tls-ca FILE";
+  return Cat("if it is running, check --tls-ca and --tls-name, and ",
+             tls->cert.empty() ? "add --tls-cert and --tls-key if it has a tls.client_ca"
+                               : "that its tls.client_ca vouches for --tls-cert");
 }
 
 }  // namespace
@@ -51,9 +48,19 @@ absl::Status UseTls(const TlsFlags& flags) {
   security.arguments = {"--tls"};
   tls.server_name = flags.name.value_or("");
   if (flags.name) security.arguments.push_back("--tls-name=" + *flags.name);
-  LANEWAY_RETURN_IF_ERROR(ReadPemFlag("--tls-ca", flags.ca, tls.ca));
-  LANEWAY_RETURN_IF_ERROR(ReadPemFlag("--tls-cert", flags.cert, tls.cert));
-  return ReadPemFlag("--tls-key", flags.key, tls.key);
+  if (flags.ca) {
+    LANEWAY_ASSIGN_OR_RETURN(tls.ca, ReadAuthorities({"--tls-ca", *flags.ca}));
+    security.arguments.push_back("--tls-ca=" + *flags.ca);
+  }
+  if (flags.cert && flags.key) {
+    LANEWAY_ASSIGN_OR_RETURN(const PemIdentity own,
+                             ReadIdentity({"--tls-cert", *flags.cert}, {"--tls-key", *flags.key}));
+    tls.cert = own.cert;
+    tls.key = own.key;
+    security.arguments.push_back("--tls-cert=" + *flags.cert);
+    security.arguments.push_back("--tls-key=" + *flags.key);
+  }
+  return absl::OkStatus();
 }
 
 const Options& CommandOptions() { return ProcessSecurity().options; }
@@ -79,9 +86,8 @@ absl::Status FirstCallError(const Error& error, const std::string& target) {
   }
   return {status.code(),
           Cat("no server is ready at ", OneLine(target),
-              ": start one with `laneway serve`, or name another with --target HOST:PORT",
-              CommandOptions().tls ? "" : "; if it uses TLS, add --tls or --tls-ca FILE", "\n  ",
-              status.message())};
+              ": start one with `laneway serve`, or name another with --target HOST:PORT; ",
+              TlsAdvice(), "\n  ", status.message())};
 }
 
 }  // namespace laneway::client

@@ -13,7 +13,7 @@ add_library(laneway_protocol STATIC
   describe.cc inference.cc reflection.cc reply.cc repository.cc status.cc tls.cc)
 target_link_libraries(laneway_protocol
   PUBLIC laneway_config laneway_pool laneway_request laneway_sockets
-  PRIVATE OpenSSL::Crypto)
+  PRIVATE laneway_pem)
 
 add_library(laneway_rpc STATIC
   calls.cc floor.cc front_end.cc health.cc infer_call.cc infer_stream.cc methods.cc stream_call.cc

@@ -16,8 +16,7 @@ struct TlsTexts {
   std::string client_ca;  // Empty if clients need no certificate.
 };
 
-// Reads the files and checks them, since gRPC would only say that it cannot listen. Errors name the
-// key, the file and the cause.
+// Errors name the key, the file and the cause.
 absl::StatusOr<TlsTexts> ReadTlsFiles(const TlsConfig& config);
 
 // A line for the log, if other machines could reach the server without TLS.

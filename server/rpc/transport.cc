@@ -71,7 +71,8 @@ absl::StatusOr<std::unique_ptr<Transport>> Transport::Listen(const Config& confi
   if (transport->server != nullptr) return transport;
   return absl::UnavailableError(
       Cat("cannot listen on ", config.listen.ToString(),
-          ": the port is busy, or the address is not this machine's; --listen sets another"));
+          ": the port is busy, or the address is not this machine's; --listen sets another",
+          config.service.tls ? "; or gRPC refused the files of tls, as logged above" : ""));
 }
 
 Payload PayloadOf(const grpc::ByteBuffer& wire) {

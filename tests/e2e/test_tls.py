@@ -58,7 +58,7 @@ def test_serves_only_clients_that_speak_tls_and_trust_it(serve, keys):
     assert server.command("status", *trust, "--tls-name", "other.test").returncode == 1
     assert server.command("status", "--tls").returncode == 1
     assert "add --tls" in server.command("status").stderr
-    assert "is not in PEM form" in server.command("status", "--tls-ca", server.log_path).stderr
+    assert "holds no certificate" in server.command("status", "--tls-ca", keys / "ca.key").stderr
 
 
 def test_mutual_tls_serves_only_clients_that_the_authority_vouches_for(serve, keys, tmp_path):
@@ -67,8 +67,12 @@ def test_mutual_tls_serves_only_clients_that_the_authority_vouches_for(serve, ke
     assert refusal(echoed, server, keys)[0] == "UNAVAILABLE"
     assert refusal(echoed, server, keys, own="stranger")[0] == "UNAVAILABLE"
 
-    flags = ["--tls-ca", keys / "ca.pem", "--tls-cert", keys / "client.pem"]
+    flags = ["--tls-ca", keys / "ca.pem"]
+    assert "add --tls-cert" in server.command("status", *flags).stderr
+    flags += ["--tls-cert", keys / "client.pem"]
     assert server.command("status", *flags).returncode == 2
+    mismatched = server.command("status", *flags, "--tls-key", keys / "server.key")
+    assert mismatched.stderr.startswith("laneway: --tls-key: ")
     flags += ["--tls-key", keys / "client.key", "--quick", "--count", "10", "--cheap", "echo"]
     flags += ["--heavy", "echo", "--shape", "echo=1000", "--json", tmp_path / "out.json"]
     result = server.command("bench", *flags)
@@ -92,3 +96,13 @@ def test_a_wrong_file_stops_the_server_with_its_key_and_the_cause(tmp_path, keys
     assert result.returncode == 1
     assert f"tls.{next(iter(files))}: " in result.stderr
     assert text in result.stderr
+    assert text in laneway("check", config).stderr
+
+
+def test_a_certificate_that_openssl_finds_too_weak_is_not_taken_for_a_busy_port(tmp_path):
+    command = "openssl req -x509 -newkey rsa:512 -noenc -subj /CN=a -keyout weak.key -out weak.pem"
+    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    config = write_config(tmp_path, tls_config(tmp_path, cert="weak.pem", key="weak.key"))
+    result = laneway("serve", "--config", config, *FREE_PORTS)
+    assert result.returncode == 1
+    assert "is refused by OpenSSL: ee key too small" in result.stderr
