@@ -73,12 +73,14 @@ bool WaitReadable(int fd, TimePoint deadline) {
 
 absl::StatusOr<ChildProcess> ChildProcess::Start(const Options& options) {
   // Copies with high numbers, so that placing one descriptor cannot overwrite the next.
-  constexpr int kAboveTargets = 32;
+  int above_targets = 0;
+  for (const auto& [ours, theirs] : options.fds)
+    above_targets = std::max(above_targets, theirs + 1);
   std::vector<Fd> copies;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (const auto& [ours, theirs] : options.fds) {
-    copies.emplace_back(fcntl(ours, F_DUPFD_CLOEXEC, kAboveTargets));
+    copies.emplace_back(fcntl(ours, F_DUPFD_CLOEXEC, above_targets));
     posix_spawn_file_actions_adddup2(&actions, copies.back().get(), theirs);
   }
   posix_spawnattr_t attributes;

@@ -94,6 +94,23 @@ def test_exits_as_a_shell_would(mps, program, status):
     assert mps.all_gone()
 
 
+def test_says_why_a_script_saved_on_windows_does_not_start(mps, tmp_path):
+    script = tmp_path / "train.sh"
+    script.write_bytes(b"#!/bin/sh\r\nexit\r\n")
+    script.chmod(0o755)
+    result = run(mps, "--", script)
+    assert (result.returncode, "its interpreter is missing" in result.stderr) == (127, True)
+
+
+def test_the_program_keeps_every_descriptor_that_it_was_given(mps, tmp_path):
+    numbers = range(3, 13)
+    program = python(f"for fd in {numbers}: os.write(fd, b'.')")
+    shell = 'exec "$@" ' + " ".join(f"{fd}>>written" for fd in numbers)
+    command = ["bash", "-c", shell, "-", LANEWAY, "run", "--", *program]
+    subprocess.run(command, env=mps.env, cwd=tmp_path, timeout=PATIENCE, check=True)
+    assert (tmp_path / "written").read_text() == "." * len(numbers)
+
+
 def test_copies_run_at_once_and_are_compared(mps, tmp_path):
     # Each waits until the other has come as far.
     program = python(f"""
@@ -232,7 +249,7 @@ def test_commands_that_come_and_go_together_all_get_a_daemon(mps):
     assert mps.all_gone()
 
 
-@pytest.mark.parametrize("code", ["", "os.close(5)"], ids=["lease held", "lease closed"])
+@pytest.mark.parametrize("code", ["", "os.close(10)"], ids=["lease held", "lease closed"])
 def test_the_daemon_lasts_as_long_as_an_orphaned_program(mps, code):
     command, pid = begin(mps, code=code)
     command.kill()

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +18,13 @@
 
 namespace laneway {
 namespace {
+
+// Above those that shell scripts take for themselves, and none that a child would inherit.
+int NumberForLease() {
+  int fd = 10;
+  while (fcntl(fd, F_GETFD) == 0) ++fd;
+  return fd;
+}
 
 // Root's daemon serves anyone.
 std::optional<uid_t> StrangerOwning(const std::filesystem::path& file) {
@@ -83,7 +91,7 @@ void MpsDaemon::Admit(const MpsClient& client, ChildProcess::Options& options) c
     environment["CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"] =
         Cat(client.device, "=", *client.memory >> 20U, "M");
   }
-  if (lease_) options.fds.emplace_back(lease_->fd(), kMpsLeaseFd);
+  if (lease_) options.fds.emplace_back(lease_->fd(), NumberForLease());
 }
 
 absl::Status MpsDaemon::EndClients(const std::vector<pid_t>& pids) const {

@@ -18,9 +18,6 @@
 
 namespace laneway {
 
-// A client holds its lease under this number.
-inline constexpr int kMpsLeaseFd = 5;
-
 // All of it is fixed when the client starts.
 struct MpsClient {
   double percent = 100;  // Of the SMs; the driver rounds it down.

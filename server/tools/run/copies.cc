@@ -35,6 +35,17 @@ bool DiesOf(pid_t pid, int signal) {
   return true;
 }
 
+absl::Status NotStarted(const absl::Status& error, const std::string& program) {
+  if (!absl::IsNotFound(error)) return WithExitStatus(error, kCannotExecute);
+  const bool exists = program.find('/') != std::string::npos && access(program.c_str(), F_OK) == 0;
+  return WithExitStatus(
+      exists ? absl::NotFoundError(Cat("cannot start ", Quote(program),
+                                       ": its interpreter is missing; check a script's #! line, "
+                                       "which must not end in a carriage return"))
+             : error,
+      kNoSuchProgram);
+}
+
 class Copies {
  public:
   explicit Copies(const MpsDaemon* daemon) : daemon_(daemon) {}
@@ -48,8 +59,7 @@ class Copies {
       absl::StatusOr<ChildProcess> process = ChildProcess::Start(options);
       if (!process.ok()) {
         Kill();
-        return WithExitStatus(process.status(),
-                              absl::IsNotFound(process.status()) ? kNoSuchProgram : kCannotExecute);
+        return NotStarted(process.status(), options.arguments.front());
       }
       copies_.push_back({*std::move(process)});
     }
