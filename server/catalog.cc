@@ -69,8 +69,10 @@ absl::Status CheckInService(const Catalog& catalog, std::size_t model) {
   const CatalogEntry& entry = catalog.entries[model];
   if (entry.standing == Standing::kReady) return absl::OkStatus();
   if (!catalog.loaded) return absl::UnavailableError("the server is still loading its models");
-  return absl::UnavailableError(Cat("model ", NameWithVersion(catalog.config.models[model]),
-                                    " is out of service: ", entry.reason));
+  const bool unloaded = entry.standing == Standing::kUnloaded;
+  return absl::UnavailableError(
+      Cat("model ", NameWithVersion(catalog.config.models[model]),
+          unloaded ? " is unloaded: " : " is out of service: ", entry.reason));
 }
 
 std::string NameWithVersion(const ModelConfig& model) {

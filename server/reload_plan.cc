@@ -112,7 +112,8 @@ absl::StatusOr<ReloadPlan> PlanSwitch(const Catalog& running, const ModelOrder& 
   for (std::size_t i = 0; i < running.entries.size(); ++i) {
     if (!running.listed(i) || running.config.models[i].spec.name != order.name) continue;
     if (order.kind == ModelOrder::Kind::kUnload) {
-      plan.next.entries[i].Withdraw(Standing::kUnloaded, "it was unloaded");
+      plan.next.entries[i].Withdraw(Standing::kUnloaded,
+                                    "a client asked for that, and only a Load undoes it");
     } else if (running.entries[i].standing == Standing::kOutOfService) {
       plan.next.entries[i].Withdraw(Standing::kGone, "");
       AddModel(plan, running, running.config.models[i], metrics);

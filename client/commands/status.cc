@@ -64,14 +64,17 @@ Table LaneTable(const ServerStatus& status) {
   return table;
 }
 
+std::string VersionedName(const ModelStatus& model) {
+  return model.version > 1 ? Cat(model.name, " v", model.version) : model.name;
+}
+
 Table ModelTable(const ServerStatus& status) {
   Table table = {{"MODEL", "HANDLER", "LANE", "BATCH", "SLICE", "GRAPHS", "GATES", "COST", "OK",
                   "P50", "P99", "ABOUT"}};
   for (const ModelStatus& model : status.models) {
     const std::string eager =
         model.eager_reason.empty() ? "" : Cat(" (runs eagerly: ", model.eager_reason, ")");
-    table.push_back({model.version > 1 ? Cat(model.name, " v", model.version) : model.name,
-                     model.handler, model.lane, Cat(model.max_batch),
+    table.push_back({VersionedName(model), model.handler, model.lane, Cat(model.max_batch),
                      model.slice_rows > 0 ? Cat(model.slice_rows) : "-", Cat(model.graphs),
                      Cat(model.gates), model.cost_us > 0 ? RoundedMicros(model.cost_us) : "-",
                      Cat(model.latency.count), LatencyCell(model.latency, model.latency.p50_us),
@@ -121,7 +124,8 @@ Table ServerTable(const ServerStatus& status, const std::string& target) {
   }
   for (const ModelStatus& model : status.models) {
     if (model.reason.empty()) continue;
-    table.push_back({"warning", Cat("model ", model.name, " is out of service: ", model.reason)});
+    table.push_back(
+        {"warning", Cat("model ", VersionedName(model), " is ", model.state, ": ", model.reason)});
   }
   for (const std::string& note : status.notes) table.push_back({"note", note});
   return table;

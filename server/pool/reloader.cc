@@ -3,9 +3,23 @@
 #include <spdlog/spdlog.h>
 
 #include "core/status.h"
+#include "core/text.h"
 #include "server/pool/worker_setup.h"
 
 namespace laneway {
+namespace {
+
+void LogRemovals(const Catalog& before, const Catalog& after) {
+  for (std::size_t i = 0; i < before.entries.size(); ++i) {
+    const ModelConfig& model = before.config.models[i];
+    if (before.listed(i) && !FindModel(after, model.spec.name, Cat(model.version)).ok()) {
+      spdlog::info("model {} is removed, as the configuration no longer has it",
+                   NameWithVersion(model));
+    }
+  }
+}
+
+}  // namespace
 
 absl::StatusOr<ReloadPlan> Reloader::Plan(const ModelOrder& order) {
   if (order.kind == ModelOrder::Kind::kUnload || order.kind == ModelOrder::Kind::kRestore) {
@@ -30,6 +44,7 @@ absl::StatusOr<std::vector<std::size_t>> Reloader::Carry(const ModelOrder& order
   }
   for (const std::size_t model : plan.fresh) dispatcher_.Bar(model, absl::OkStatus());
   dispatcher_.Bound(next.config);
+  LogRemovals(*state_.catalog(), next);
   state_.Publish(std::move(next), plan.fresh);
   const std::shared_ptr<const Catalog> now = state_.catalog();
   for (const std::size_t model : plan.fresh) {

@@ -234,7 +234,7 @@ void WorkerPool::Lose(std::size_t seat, const std::optional<Trouble>& trouble) {
   if ((end.from_outside && !loading) || doing_chore_) loss.suspects.clear();
   if (trouble && trouble->culprit) loss.suspects = {*trouble->culprit};
   if (talking_to_ && running(*talking_to_)) {
-    spdlog::error("{}; another starts once the load under way has ended", OneLine(loss.cause));
+    spdlog::warn("{}; another starts once the load under way has ended", OneLine(loss.cause));
   }
   losses_.push_back(std::move(loss));
 }

@@ -47,6 +47,8 @@ def test_a_removed_model_answers_what_it_had_admitted(serve, tmp_path):
     calls = [*server.hold(), server.admit(script(7))]
     assert server.reload(config_of({"name": "echo"}, isolation="timeslice"))
     assert failure(server.client.begin(script(1)))[0] == "NOT_FOUND"
+    assert "model scripted is removed" in server.log()
+    assert "model echo is removed" not in server.log()
     server.release()
     assert [outputs(call.result())["y"] for call in calls] == [[0], [1], [8]]
 

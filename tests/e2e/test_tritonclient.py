@@ -205,7 +205,9 @@ def test_unloads_and_loads_and_chooses_among_versions(serve, tmp_path):
         client.unload_model("m")
         assert (states(), client.is_model_ready("m")) == ({"1": "UNAVAILABLE"}, False)
         code, details = refusal(client.infer, "m", old)
-        assert (code, "it was unloaded" in details) == ("UNAVAILABLE", True)
+        assert (code, "model m is unloaded" in details) == ("UNAVAILABLE", True)
+        assert server.reload({**config, "models": [version(1, "INT8")]})
+        assert "model m is unloaded" in server.command("status", "--ready").stdout
         write_config(tmp_path, {**config, "models": [version(1, "INT8"), version(3, "FP32")]})
         assert not client.is_model_ready("m", "3")
         client.load_model("m")
