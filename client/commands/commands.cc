@@ -1,5 +1,7 @@
 #include "client/commands/commands.h"
 
+#include <absl/strings/ascii.h>
+
 #include <CLI/CLI.hpp>
 #include <array>
 #include <iostream>
@@ -22,6 +24,16 @@ CLI::Option* AddRepeatable(CLI::App& command, const std::string& name,
                            const std::string& help) {
   const auto add = [&values](const std::string& value) { values.push_back(value); };
   return command.add_option(name, CLI::callback_t(), help)->type_name(form)->take_all()->each(add);
+}
+
+// Values between commas, with or without spaces.
+CLI::Option* AddList(CLI::App& command, const std::string& name, std::vector<std::string>& values,
+                     const std::string& form, const std::string& help) {
+  const auto trim = [](std::string value) {
+    absl::StripAsciiWhitespace(&value);
+    return value;
+  };
+  return command.add_option(name, values, help)->type_name(form)->delimiter(',')->transform(trim);
 }
 
 void AddTargetFlag(CLI::App& command, std::string& target) {
@@ -97,9 +109,8 @@ void AddMeasuringFlags(CLI::App& command, bench::Options& options) {
                   "The model to time; by default score, or else the first lane's first")
       ->type_name("MODEL")
       ->each([&options](const std::string&) { options.cheap_typed = true; });
-  command.add_option("--heavy", options.heavy, "The loads; by default the later lanes' models")
-      ->type_name("MODEL")
-      ->delimiter(',')
+  AddList(command, "--heavy", options.heavy, "MODEL",
+          "The loads; by default the later lanes' models")
       ->each([&options](const std::string&) { options.heavy_typed = true; });
   command.add_option("--device", options.device, "auto, cpu or cuda[:N]");
   command
@@ -130,17 +141,11 @@ void AddBenchCommand(CLI::App& app, Command& chosen) {
   CLI::App& bench = *app.add_subcommand(
       "bench", "Measure a cheap model's latency beside heavy ones, in each isolation mode");
   AddMeasuringFlags(bench, *options);
-  bench
-      .add_option("--isolation", options->modes,
-                  "The settings to compare, such as fence+gate@88%/2")
-      ->type_name("MODE[@SHARE][/PARTS]")
-      ->delimiter(',')
+  AddList(bench, "--isolation", options->modes, "MODE[@SHARE][/PARTS]",
+          "The settings to compare, such as fence+gate@88%/2")
       ->capture_default_str();
-  bench
-      .add_option("--scenario", options->scenarios,
-                  "Any of steady, idle, saturated, sparse, rare, changing and quiet")
-      ->type_name("NAME")
-      ->delimiter(',')
+  AddList(bench, "--scenario", options->scenarios, "NAME",
+          "Any of steady, idle, saturated, sparse, rare, changing and quiet")
       ->capture_default_str();
   bench.add_option("--sparse-count", options->sparse_count,
                    "Cheap messages in the sparse scenario");

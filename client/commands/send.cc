@@ -69,7 +69,7 @@ absl::Status SaveOutput(const Reply& reply, const SavedOutput& saved) {
   }
   std::string header;
   std::string_view data = tensor->data;
-  if (saved.file.ends_with(".npy")) {
+  if (IsNpyName(saved.file)) {
     LANEWAY_ASSIGN_OR_RETURN(header, NpyHeader(tensor->type, tensor->shape));
   } else if (tensor->type == DataType::kBytes) {
     LANEWAY_ASSIGN_OR_RETURN(const auto elements, SplitBytesElements(data));

@@ -1,5 +1,6 @@
 #include "client/commands/send_inputs.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
@@ -111,8 +112,6 @@ absl::StatusOr<Dimensions> ShapeHolding(const TensorMetadata& input, const Dimen
           varying != pattern.rend() ? "a multiple of " : "", unit, " elements, not ", count));
 }
 
-bool IsNpyName(const std::string& value) { return value.ends_with(".npy"); }
-
 absl::StatusOr<Tensor> BuildInput(const TensorMetadata& input, const GivenInput& given,
                                   const InputArguments& arguments, std::mt19937_64& random) {
   if (given.shape) LANEWAY_RETURN_IF_ERROR(CheckFits(input, *given.shape));
@@ -141,6 +140,8 @@ absl::StatusOr<Tensor> BuildInput(const TensorMetadata& input, const GivenInput&
 }
 
 }  // namespace
+
+bool IsNpyName(const std::string& file) { return absl::EndsWithIgnoreCase(file, ".npy"); }
 
 NamedArgument SplitNamed(const std::string& argument, const std::vector<TensorMetadata>& tensors) {
   for (std::size_t i = 0; i < tensors.size(); ++i) {

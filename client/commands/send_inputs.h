@@ -26,6 +26,8 @@ struct InputArguments {
 absl::StatusOr<std::vector<Tensor>> BuildInputs(const ModelMetadata& model,
                                                 const InputArguments& arguments);
 
+bool IsNpyName(const std::string& file);
+
 // An argument of the form [NAME=]VALUE.
 struct NamedArgument {
   std::optional<std::size_t> tensor;  // Unset if it begins with the name of none of `tensors`.

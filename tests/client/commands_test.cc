@@ -108,7 +108,7 @@ TEST(SendInputs, ReadsFiles) {
   EXPECT_THAT(OnlyInput(Taking(DataType::kBytes, {1}), {.values = {blob}}).Strings(),
               ElementsAre("abc"));
   const std::string array =
-      scratch.Write("a.npy", Must(NpyHeader(DataType::kInt8, Dimensions{2})) + "\x01\x02");
+      scratch.Write("A.NPY", Must(NpyHeader(DataType::kInt8, Dimensions{2})) + "\x01\x02");
   EXPECT_THAT(OnlyInput(Taking(DataType::kInt8, {-1, 2}), {.values = {array}}).shape,
               ElementsAre(1, 2));
   EXPECT_THAT(BuildInputs(Taking(DataType::kFp32, {-1}), {.values = {array}}),

@@ -25,7 +25,7 @@ def measure(command, folder, config, *flags):
 
 
 def test_bench_reports_a_checked_row_for_each_setting_of_the_files_own_models(tmp_path):
-    flags = ["--isolation", "streams,clamp@1sm/4", "--shape", "small=1..4x512", "--count", "30"]
+    flags = ["--isolation", "streams, clamp@1sm/4", "--shape", "small=1..4x512", "--count", "30"]
     result, report = measure("bench", tmp_path, OWN_MODELS, *SHAPES, *flags)
     assert report["floor_p99_us"] >= report["floor_p50_us"] > 0
     rows = report["rows"]
