@@ -60,6 +60,11 @@ void Field::AllowKeys(std::initializer_list<std::string_view> keys) const {
     if (entry.node().kind == Node::Kind::kNull && entry.key().find_first_of("0123456789") == 0) {
       entry.Fail("unknown key; a comma ends a value, so write numbers as 1000 or 1.5");
     }
+    const std::size_t dot = entry.key().find('.');
+    if (const std::string outer = entry.key().substr(0, dot); std::ranges::count(keys, outer) > 0) {
+      entry.Fail(Cat("unknown key; a dot stands for nesting, so write ",
+                     Quote(entry.key().substr(dot + 1)), " indented under ", Quote(outer)));
+    }
     entry.Fail(Cat("unknown key; ", OfferChoices(entry.key(), keys)));
   }
 }

@@ -35,14 +35,15 @@ std::string FormatPolling(std::optional<bool> polling) {
   return *polling ? "on" : "off";
 }
 
-void EmitLane(YAML::Emitter& out, const LaneConfig& lane) {
+void EmitLane(YAML::Emitter& out, const LaneConfig& lane, bool first) {
   out << YAML::BeginMap;
   EmitEntry(out, "name", lane.name);
   if (lane.gpu_share) EmitEntry(out, "gpu_share", FormatShare(*lane.gpu_share));
   if (lane.p99_target) EmitEntry(out, "p99_target", FormatLatencyTarget(*lane.p99_target));
   if (lane.max_cost) EmitEntry(out, "max_cost", FormatDuration(*lane.max_cost));
-  if (lane.min_progress) {
-    EmitEntry(out, "min_progress", FormatShare(Share::Percent(*lane.min_progress)));
+  if (lane.min_progress || !first) {
+    const double percent = lane.min_progress.value_or(kUsualMinProgress);
+    EmitEntry(out, "min_progress", FormatShare(Share::Percent(percent)));
   }
   EmitEntry(out, "allow_priority", lane.allow_priority);
   EmitEntry(out, "polling", FormatPolling(lane.polling));
@@ -98,12 +99,13 @@ void EmitRule(YAML::Emitter& out, const Rule& rule, const Config& config) {
   out << YAML::EndMap;
 }
 
-void EmitConnections(YAML::Emitter& out, const ConnectionLimits& limits) {
+void EmitConnections(YAML::Emitter& out, const ConnectionLimits& limits,
+                     std::uint64_t max_message) {
   out << YAML::Key << "connections" << YAML::Value << YAML::BeginMap;
   EmitEntry(out, "max", limits.max);
   EmitEntry(out, "calls", limits.calls);
   EmitEntry(out, "metadata", FormatBytes(limits.metadata));
-  if (limits.memory) EmitEntry(out, "memory", FormatBytes(*limits.memory));
+  EmitEntry(out, "memory", FormatBytes(limits.MemoryFor(max_message)));
   EmitEntry(out, "stream_messages", limits.stream_messages);
   EmitEntry(out, "stream_bytes", FormatBytes(limits.stream_bytes));
   EmitEntry(out, "keepalive", FormatDuration(limits.keepalive));
@@ -127,7 +129,6 @@ void EmitService(YAML::Emitter& out, const ServiceConfig& service) {
     if (service.tls->client_ca) EmitEntry(out, "client_ca", service.tls->client_ca->native());
     out << YAML::EndMap;
   }
-  EmitConnections(out, service.connections);
 }
 
 }  // namespace
@@ -147,8 +148,9 @@ std::string FormatConfig(const Config& config) {
     EmitTextMap(out, "mps", {{"pipe_directory", *config.mps_pipe_directory}});
   }
   EmitService(out, config.service);
+  EmitConnections(out, config.service.connections, config.max_message);
   out << YAML::Key << "lanes" << YAML::Value << YAML::BeginSeq;
-  for (const LaneConfig& lane : config.lanes) EmitLane(out, lane);
+  for (const LaneConfig& lane : config.lanes) EmitLane(out, lane, &lane == config.lanes.data());
   out << YAML::EndSeq << YAML::Key << "models" << YAML::Value << YAML::BeginSeq;
   for (const ModelConfig& model : config.models) EmitModel(out, model, config);
   out << YAML::EndSeq;

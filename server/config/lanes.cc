@@ -50,6 +50,10 @@ std::vector<LaneConfig> ReadLanes(const Field& list, std::vector<std::string>& w
       warnings.push_back(Cat(item.Require("min_progress").Origin(),
                              ": has no effect, since nothing pauses the first lane"));
     }
+    if (!lanes.empty() && lane.min_progress.value_or(kUsualMinProgress) < kLeastMinProgress) {
+      warnings.push_back(Cat(item.Require("min_progress").Origin(), ": counts as ",
+                             kLeastMinProgress, "%, so that every pause has an end"));
+    }
     if (lanes.size() + 1 == items.size() && lane.max_cost) {
       warnings.push_back(Cat(item.Require("max_cost").Origin(),
                              ": has no effect, since there is no lane to move to"));

@@ -76,7 +76,7 @@ ConnectionLimits ReadConnections(const Field& map, std::uint64_t max_message) {
   // Typed contents may take twice max_message on the wire, and parsing holds three copies.
   if (limits.MemoryFor(max_message) < 8 * max_message) {
     map.Require("memory").Fail(
-        Cat("must be at least eight times max_message, which is ", FormatBytes(max_message)));
+        Cat("must be at least ", FormatBytes(8 * max_message), ", eight times max_message"));
   }
   return limits;
 }

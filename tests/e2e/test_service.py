@@ -191,7 +191,7 @@ def test_check_prints_the_limits_and_names_a_wrong_one(tmp_path):
     assert laneway("check", write_config(tmp_path, filled)).stdout == printed
     for wrong, text in [
         ({"connections": {"memory": "1MiB"}}, "connections.memory: must be at least 64MiB"),
-        ({"connections": {"memory": "511MiB"}}, "eight times max_message, which is 64MiB"),
+        ({"connections": {"memory": "511MiB"}}, "at least 512MiB, eight times max_message"),
         ({"connections": {"max_age": "1000h"}}, "is not from 1ms to 24 days"),
         ({"connections": {"keep_alive": "1s"}}, "keepalive"),
         ({"max_regions": 4}, "needs `shared_memory: on`"),

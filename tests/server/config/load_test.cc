@@ -123,6 +123,8 @@ TEST_F(ConfigFile, WarnsOfKeysThatTheirLaneCannotUse) {
   EXPECT_THAT(Load("lanes:\n- {name: a, min_progress: 5%}\n- {name: b, max_cost: 1s}").warnings,
               ElementsAre(HasSubstr(":2: lanes[0].min_progress: has no effect"),
                           HasSubstr(":3: lanes[1].max_cost: has no effect")));
+  EXPECT_THAT(Load("lanes: [{name: a}, {name: b, min_progress: 0%}]").warnings,
+              ElementsAre(HasSubstr("lanes[1].min_progress: counts as 1%")));
 }
 
 TEST(DefaultConfig, HasTwoLanesAndTheBuiltInModels) {
@@ -141,6 +143,7 @@ connections:
   max: 4096
   calls: 4096
   metadata: 64KiB
+  memory: 1GiB
   stream_messages: 1024
   stream_bytes: 64MiB
   keepalive: 60s
@@ -153,6 +156,7 @@ lanes:
     workers: 1
     queue: {messages: 1024, bytes: 256MiB, timeout: 1s}
   - name: bulk
+    min_progress: 10%
     allow_priority: true
     polling: auto
     workers: 1

@@ -52,6 +52,7 @@ TEST_F(BadConfig, UnknownKeys) {
       {"lanes:\n- name: a\n  share: 5%",
        "3: lanes[0].share: unknown key; did you mean 'gpu_share'?"},
       {"zebra: 1", "1: zebra: unknown key; the choices are listen, metrics, "},
+      {"connections.max: 10", "1: connections.max: unknown key; a dot stands for nesting"},
       {"lanes: [{name:a}]", "1: lanes[0].'name:a': unknown key; a colon needs a space"},
       {R"("a\nb": 1)", R"(1: 'a\nb': unknown key)"},
   });
