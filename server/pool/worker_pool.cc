@@ -122,8 +122,9 @@ std::string WorkerPool::MpsExplanation() const {
 }
 
 void WorkerPool::Resume(std::size_t seat) {
-  dispatcher_.Resume(state_.workers[seat]);
+  // First, so that a client that has its answer never finds the server not ready.
   state_.workers[seat].phase = WorkerPhase::kReady;
+  dispatcher_.Resume(state_.workers[seat]);
 }
 
 absl::StatusOr<ModelReport> WorkerPool::Ask(std::size_t seat, const Chore& chore) {
