@@ -32,7 +32,7 @@ bool IsHostAndPort(const std::string& address) {
 }
 
 std::string TlsAdvice() {
-  const std::optional<Tls>& tls = ProcessSecurity().options.tls;
+  const std::optional<Tls>& tls = CommandOptions().tls;
   if (!tls) return "if it uses TLS, add --tls or --tls-ca FILE";
   return Cat("if it is running, check --tls-ca and --tls-name, and ",
              tls->cert.empty() ? "add --tls-cert and --tls-key if it has a tls.client_ca"

@@ -107,12 +107,14 @@ TEST(SendInputs, ReadsFiles) {
   EXPECT_EQ(OnlyInput(Taking(DataType::kUint8, {-1}), {.values = {blob}}).data, "abc");
   EXPECT_THAT(OnlyInput(Taking(DataType::kBytes, {1}), {.values = {blob}}).Strings(),
               ElementsAre("abc"));
-  const std::string array =
-      scratch.Write("A.NPY", Must(NpyHeader(DataType::kInt8, Dimensions{2})) + "\x01\x02");
-  EXPECT_THAT(OnlyInput(Taking(DataType::kInt8, {-1, 2}), {.values = {array}}).shape,
-              ElementsAre(1, 2));
-  EXPECT_THAT(BuildInputs(Taking(DataType::kFp32, {-1}), {.values = {array}}),
-              FailsWith(kBadArgument, "holds INT8"));
+  for (const char* name : {"a.npy", "B.NPY"}) {
+    const std::string array =
+        scratch.Write(name, Must(NpyHeader(DataType::kInt8, Dimensions{2})) + "\x01\x02");
+    EXPECT_THAT(OnlyInput(Taking(DataType::kInt8, {-1, 2}), {.values = {array}}).shape,
+                ElementsAre(1, 2));
+    EXPECT_THAT(BuildInputs(Taking(DataType::kFp32, {-1}), {.values = {array}}),
+                FailsWith(kBadArgument, "holds INT8"));
+  }
   EXPECT_THAT(BuildInputs(Taking(DataType::kUint8, {-1}), {.values = {blob + "-not"}}),
               FailsWith(absl::StatusCode::kNotFound, "blob-not"));
 }

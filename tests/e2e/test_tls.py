@@ -58,7 +58,9 @@ def test_serves_only_clients_that_speak_tls_and_trust_it(serve, keys):
     assert server.command("status", *trust, "--tls-name", "other.test").returncode == 1
     assert server.command("status", "--tls").returncode == 1
     assert "add --tls" in server.command("status").stderr
-    assert "holds no certificate" in server.command("status", "--tls-ca", keys / "ca.key").stderr
+    for wrong in server.log_path, keys / "ca.key":
+        refused = server.command("status", "--tls-ca", wrong)
+        assert "holds no certificate in PEM form" in refused.stderr
 
 
 def test_mutual_tls_serves_only_clients_that_the_authority_vouches_for(serve, keys, tmp_path):
