@@ -256,7 +256,7 @@ void Controller::Judge(std::size_t lane, const BatchDone& batch, Duration alone,
     const Duration lateness = own.watch->Lateness(now - received, total);
     for (const Plan* plan : beside) {
       if (plan->search == nullptr) continue;
-      plan->search->RecordLateness(plan->setting, lateness, own.watch->Allowance(), now);
+      plan->search->RecordLateness(plan->setting, lateness, own.watch->Tolerance(), now);
     }
   }
   if (!batch.received.empty()) own.watch->RecordDelay(batch.finished, delay);

@@ -1,8 +1,6 @@
 #include "server/schedule/setting_search.h"
 
 #include <algorithm>
-#include <cmath>
-#include <tuple>
 
 namespace laneway {
 namespace {
@@ -24,15 +22,13 @@ constexpr Duration kFirstRetry = seconds(30);  // It doubles with each failure, 
 constexpr Duration kFirstDwell = milliseconds(400);
 constexpr Duration kLongestDwell = minutes(1);
 constexpr double kWorthAMove = 1.025;
+static_assert(Prices::kGuessedSlicingCost > kWorthAMove, "or fewer slices would never be measured");
 constexpr double kLeastGainOfSms = 1.03;  // So it is worth a move.
 constexpr double kWorthHaste = 1.2;
-constexpr int kMessagesToPrice = 4;
 
 constexpr double kLeastRate = 5;     // With less traffic, a trial would go unjudged for too long.
 constexpr double kMostExposed = 20;  // Urgent messages beside a trial, before it can be ended.
 constexpr Duration kShortestSlice = microseconds(500);  // The host must keep ahead of the slices.
-// For each doubling. It is over kWorthAMove, or fewer slices would never seem worth measuring.
-constexpr double kGuessedSlicingCost = 1.03;
 
 bool AtLeastAsSafe(const Setting& a, const Setting& b) {
   return (!a.whole || b.whole) && a.gate >= b.gate && a.apart >= b.apart && a.slices >= b.slices;
@@ -41,7 +37,9 @@ bool AtLeastAsSafe(const Setting& a, const Setting& b) {
 }  // namespace
 
 SettingSearch::SettingSearch(const Prepared& prepared)
-    : whole_(prepared.whole), dwell_(kFirstDwell) {
+    : may_be_whole_(prepared.whole.has_value()),
+      prices_(prepared.whole.value_or(1)),
+      dwell_(kFirstDwell) {
   for (const bool whole : {false, true}) {
     if (whole && !prepared.whole) continue;
     for (int slices = 1; slices <= prepared.most_slices; slices *= 2) {
@@ -54,20 +52,6 @@ SettingSearch::SettingSearch(const Prepared& prepared)
 
 SettingSearch::Entry& SettingSearch::EntryOf(const Setting& setting) {
   return *std::ranges::find(entries_, setting, &Entry::setting);
-}
-
-void SettingSearch::RecordWork(const Setting& setting, const Work& work) {
-  std::optional<Work>& known = EntryOf(setting).work;
-  if (!known) known = work;
-  const double change = 1 + (((work.seconds_per_byte / known->seconds_per_byte) - 1) / 4);
-  // Once a setting has its price, a change is in the work or the card's clock, and so in them all.
-  const bool priced = setting == this->setting() && ++batches_ > kMessagesToPrice * setting.slices;
-  for (Entry& entry : entries_) {
-    if (entry.work && (priced || entry.setting == setting)) entry.work->seconds_per_byte *= change;
-  }
-  known->running += (work.running - known->running) / 4;
-  known->paused_share += (work.paused_share - known->paused_share) / 16;
-  known->longest_stretch += (work.longest_stretch - known->longest_stretch) / 4;
 }
 
 void SettingSearch::RecordLateness(const Setting& setting, Duration lateness, Duration allowance,
@@ -112,34 +96,15 @@ bool SettingSearch::HasHeadroom() const {
   return current.clean >= kMessagesForHeadroom && current.close <= 2 * kLateShare * current.seen;
 }
 
-// As measured, or else scaled from the likest setting that has been. There must be one.
-Work SettingSearch::Expected(const Entry& entry) const {
-  const Setting& to = entry.setting;
-  const auto doublings = [&](const Setting& from) {
-    return std::log2(1.0 * to.slices / from.slices);
-  };
-  const Entry& likest = *std::ranges::min_element(entries_, {}, [&](const Entry& other) {
-    const Setting& from = other.setting;
-    return std::tuple(!other.work, std::abs(doublings(from)), from.whole != to.whole, from != to);
-  });
-  Work work = likest.work.value_or(Work());
-  double scale = std::pow(kGuessedSlicingCost, doublings(likest.setting));
-  if (likest.setting.whole != to.whole) scale *= std::pow(whole_.value_or(1), to.whole ? -1 : 1);
-  work.seconds_per_byte *= scale;
-  work.running = Scaled(work.running, scale);
-  work.longest_stretch = Scaled(work.longest_stretch, scale * likest.setting.slices / to.slices);
-  return work;
-}
-
 // Pauses follow the urgent traffic, so only those of the setting in force are up to date.
 double SettingSearch::Cost(const Entry& entry) const {
   const Entry& current = entries_[current_];
-  const double paused = current.setting.gate ? Expected(current).paused_share
+  const double paused = current.setting.gate ? prices_.Expected(current.setting).paused_share
                                              : demand_.rate * ToSeconds(demand_.device_time) + 0.02;
-  double work = Expected(entry).seconds_per_byte;
+  double work = prices_.Expected(entry.setting).seconds_per_byte;
   // More SMs are never slower. They can measure so, since they come later, on a hotter card.
   if (entry.setting.whole) {
-    const Work confined = Expected({.setting = {.slices = entry.setting.slices}});
+    const Work confined = prices_.Expected({.slices = entry.setting.slices});
     work = std::min(work, confined.seconds_per_byte / kLeastGainOfSms);
   }
   return work / (entry.setting.gate ? 1 - std::min(paused, 0.99) : 1);
@@ -147,8 +112,8 @@ double SettingSearch::Cost(const Entry& entry) const {
 
 bool SettingSearch::Affordable(const Entry& entry) const {
   if (entry.setting.slices == 1) return true;
-  const Work work = Expected(entry);
-  const Work unsliced = Expected({.setting = {.whole = whole_.has_value()}});
+  const Work work = prices_.Expected(entry.setting);
+  const Work unsliced = prices_.Expected({.whole = may_be_whole_});
   return work.running / entry.setting.slices >= kShortestSlice &&
          work.seconds_per_byte <= demand_.slowest * unsliced.seconds_per_byte;
 }
@@ -157,7 +122,7 @@ bool SettingSearch::Affordable(const Entry& entry) const {
 bool SettingSearch::Promising(const Entry& entry, bool may_try) const {
   const Setting& setting = entry.setting;
   const Duration allowance = demand_.allowance;
-  const Work work = Expected(entry);
+  const Work work = prices_.Expected(entry.setting);
   const bool in_force = setting == this->setting();
   const Entry& usual = entries_.front();
   const Duration overrun = FromSeconds(usual.overrun_seconds / std::max(usual.late, 1.0));
@@ -206,7 +171,7 @@ void SettingSearch::ForgetIfUrgentWorkChanged() {
     judged_beside_.allowance = demand_.allowance;
   } else if (!alike(demand_.allowance, judged_beside_.allowance)) {
     judged_beside_ = demand_;
-    for (Entry& entry : entries_) entry = {.setting = entry.setting, .work = entry.work};
+    for (Entry& entry : entries_) entry = {.setting = entry.setting};
     dwell_ = kFirstDwell;
     if (current_ != 0 || unreachable()) Move(entries_.front(), Reason::kUnsure);
   }
@@ -218,7 +183,7 @@ const Setting& SettingSearch::Choose(const Demand& demand, bool backlog, TimePoi
   demand_ = demand;
   now_ = now;
   ForgetIfUrgentWorkChanged();
-  if (!entries_.front().work) return setting();
+  if (!prices_.Knows(entries_.front().setting)) return setting();
   const Entry& current = entries_[current_];
   const bool holds = Eligible(current, true);
   const Entry* best = holds ? &current : nullptr;
@@ -234,7 +199,7 @@ const Setting& SettingSearch::Choose(const Demand& demand, bool backlog, TimePoi
   } else if (!holds) {
     const Reason unfailed = Affordable(current) ? Reason::kUnsure : Reason::kTooSlow;
     Move(*best, Failed(current) ? Reason::kMissed : unfailed);
-  } else if (best != &current && current.work &&
+  } else if (best != &current && prices_.Knows(current.setting) &&
              (now - since_ >= dwell_ || Cost(current) > kWorthHaste * Cost(*best))) {
     dwell_ = std::min(2 * dwell_, kLongestDwell);
     Move(*best, Reason::kCheaper);
@@ -264,7 +229,7 @@ void SettingSearch::Move(const Entry& to, Reason reason) {
   current_ = static_cast<std::size_t>(&to - entries_.data());
   reason_ = reason;
   since_ = now_;
-  batches_ = 0;
+  prices_.Begin(to.setting);
   ++changes_;
 }
 

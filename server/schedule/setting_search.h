@@ -8,17 +8,9 @@
 #include <vector>
 
 #include "core/clock.h"
+#include "server/schedule/prices.h"
 
 namespace laneway {
-
-struct Setting {
-  bool operator==(const Setting&) const = default;
-
-  bool whole = false;  // On every SM, not just the lane's usual ones.
-  bool gate = true;
-  bool apart = false;  // The first lane keeps to its own SMs meanwhile.
-  int slices = 1;
-};
 
 // Why a setting is in force.
 enum class Reason : std::uint8_t {
@@ -57,14 +49,6 @@ struct Demand {
   double slowest = 1;      // The most that slices may slow the work.
 };
 
-// One batch of the kind, or one slice, scaled up to its whole message.
-struct Work {
-  double seconds_per_byte = 0;  // Running, not paused.
-  Duration running{};
-  double paused_share = 0;
-  Duration longest_stretch{};  // Not scaled. 0 where gates are so close that slices cannot help.
-};
-
 class SettingSearch {
  public:
   explicit SettingSearch(const Prepared& prepared);
@@ -73,7 +57,7 @@ class SettingSearch {
   // worth a trial that may delay urgent messages.
   const Setting& Choose(const Demand& demand, bool backlog, TimePoint now);
 
-  void RecordWork(const Setting& setting, const Work& work);
+  void RecordWork(const Setting& setting, const Work& work) { prices_.Record(setting, work); }
   // An urgent message ran beside the kind, and came this long after the idle p99.
   void RecordLateness(const Setting& setting, Duration lateness, Duration allowance, TimePoint now);
 
@@ -87,7 +71,6 @@ class SettingSearch {
  private:
   struct Entry {
     Setting setting;
-    std::optional<Work> work;
     double suspicion = 0;  // Rises with each late message, and drains with each other.
     int clean = 0;         // Messages since it last failed.
     double seen = 0;       // These four fade, so that recent messages count most.
@@ -105,7 +88,6 @@ class SettingSearch {
   [[nodiscard]] bool Failed(const Entry& entry) const;
   [[nodiscard]] bool Proven(const Entry& entry) const;
   [[nodiscard]] bool HasHeadroom() const;
-  [[nodiscard]] Work Expected(const Entry& entry) const;
   [[nodiscard]] double Cost(const Entry& entry) const;
   [[nodiscard]] bool Affordable(const Entry& entry) const;
   [[nodiscard]] bool Promising(const Entry& entry, bool may_try) const;
@@ -114,7 +96,8 @@ class SettingSearch {
   void MakeDo();
   void Move(const Entry& to, Reason reason);
 
-  std::optional<double> whole_;
+  bool may_be_whole_;
+  Prices prices_;
   std::vector<Entry> entries_;  // Safest first.
   std::size_t current_ = 0;
   Reason reason_ = Reason::kNew;
@@ -123,7 +106,6 @@ class SettingSearch {
   TimePoint now_;
   Demand judged_beside_;
   TimePoint since_;
-  std::int64_t batches_ = 0;  // Since then.
   Duration dwell_;  // The least time between moves that only gain throughput. It doubles with each.
 };
 

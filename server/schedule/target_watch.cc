@@ -10,7 +10,11 @@ using std::chrono::microseconds;
 
 constexpr std::size_t kWindowMessages = 1024;
 constexpr std::uint64_t kMessagesPerUpdate = 64;
-constexpr double kUsualAllowance = 0.5;
+// Fewer may leave out the lane's own queueing, so until then only a clear miss counts.
+constexpr std::uint64_t kMessagesForTheTail = 256;
+// Under load the idle p99 comes out up to a tenth high, so this keeps within 1.5 times the true
+// one.
+constexpr double kUsualAllowance = 0.4;
 constexpr Duration kLeastUsualAllowance = microseconds(50);
 // Below this, the device's own jitter would fail every setting.
 constexpr Duration kLeastAllowance = microseconds(5);
@@ -69,9 +73,12 @@ Duration TargetWatch::Allowance() const {
   return std::max(Target() - idle, crowded_ ? Scaled(idle, kUsualAllowance) : kLeastAllowance);
 }
 
+bool TargetWatch::KnowsTheTail() const { return idle_.count >= kMessagesForTheTail; }
+
+Duration TargetWatch::Tolerance() const { return (KnowsTheTail() ? 1 : 2) * Allowance(); }
+
 Duration TargetWatch::Lateness(Duration latency, Duration delay) const {
-  // A guess leaves out the lane's own queueing, so only a clear miss counts against it.
-  return idle_.p99 ? std::min(latency - *idle_.p99, 2 * delay) : delay / 2;
+  return KnowsTheTail() ? std::min(latency - IdleOrGuess(), 2 * delay) : delay;
 }
 
 // A silence of half the span, or sixteen usual gaps, ends the flow.

@@ -15,7 +15,7 @@ laneway_test(schedule_test
           schedule/controller_change_test.cc schedule/controller_test.cc
           schedule/cost_model_test.cc schedule/costs_test.cc schedule/lane_scheduler_test.cc
           schedule/simulated_gpu.cc schedule/simulated_gpu_test.cc schedule/simulated_server.cc
-          schedule/target_watch_test.cc schedule/workers_test.cc
+          schedule/prices_test.cc schedule/target_watch_test.cc schedule/workers_test.cc
           schedule/controller_property_test.cc schedule/scheduler_property_test.cc
   LIBRARIES laneway_schedule)
 # The simulated GPU takes the bounds of a pause from laneway/gate.h.

@@ -9,6 +9,7 @@ namespace {
 
 using testing::Contains;
 using testing::HasSubstr;
+using testing::Not;
 
 double BestFixedKept(const Load& cheap, const Load& heavy, double target) {
   using enum Isolation;
@@ -58,12 +59,33 @@ TEST(Auto, MeetsTheUsualTargetNearlyAsCheaplyAsTheBestFixedSetting) {
     for (std::uint64_t seed = 1; seed <= 3; ++seed) {
       SCOPED_TRACE(testing::Message() << cheap.name << " beside " << heavy.name << ", " << seed);
       Scenario scenario = Pair(cheap, heavy, seed);
-      scenario.boost = 0.15;
+      scenario.clock_swing = 0.12;
       Server server(scenario);
       Settle(server);
       const std::vector<Period> seen = server.Run(TimeFor(12000, cheap));
       EXPECT_LE(seen[0].p99(), target);
       EXPECT_GE(seen[1].kept, 0.95 * best);
+    }
+  }
+}
+
+// The clock's swings come just as the first settings are tried.
+TEST(Auto, TakesNoSwingOfTheClockForASettingsCost) {
+  Load heavy = kEncoder;  // Here, every number of slices is affordable.
+  heavy.least_rows = 0;
+  heavy.slice_cost = 0.007;
+  for (const Duration lead : {0ms, 200ms, 300ms, 400ms, 800ms}) {
+    for (std::uint64_t seed = 1; seed <= 4; ++seed) {
+      SCOPED_TRACE(testing::Message() << "cheap from " << ToMicros(lead) << " us, seed " << seed);
+      Scenario scenario = Pair(kMiniLm, heavy, seed);
+      scenario.clock_swing = 0.12;
+      Server server(scenario);
+      server.Saturate(1);
+      server.Run(lead);
+      server.Offer(0);
+      EXPECT_LE(server.Run(TimeFor(3000, kMiniLm))[0].p99(), 1.5 * IdleP99(kMiniLm));
+      EXPECT_TRUE(server.SettingOf(1).setting.whole);
+      EXPECT_THAT(server.TakeNews(), Not(Contains(HasSubstr("slowed the work too much"))));
     }
   }
 }

@@ -35,7 +35,7 @@ inline double IdleP99(const Load& cheap) {
 
 inline double UsualTarget(const Load& cheap) {
   const double idle = IdleP99(cheap);
-  return std::max(1.5 * idle, idle + 50);
+  return std::max(1.4 * idle, idle + 50);
 }
 
 }  // namespace laneway::simulated

@@ -47,6 +47,12 @@ WorkerReport ReportOf(const Scenario& scenario) {
   return report;
 }
 
+// -1 while the clock is high, and 1 while it is low.
+int SwingAt(Duration since_start) {
+  if (since_start < 100ms) return -1;
+  return since_start > 820ms && since_start < 1s ? 1 : 0;
+}
+
 }  // namespace
 
 double Period::Micros(double quantile) const {
@@ -92,7 +98,7 @@ void Server::OfferOneAtATime(std::size_t model) {
 void Server::Saturate(std::size_t model) {
   clients_[model].saturates = true;
   clients_[model].counted_to = gpu_.now();
-  clients_[model].boosted_until = gpu_.now() + 300ms;
+  clients_[model].saturated_since = gpu_.now();
   for (int i = 0; i < 3; ++i) SendOne(model);
 }
 
@@ -148,13 +154,14 @@ void Server::Launch(std::size_t lane, Batch& batch) {
   if (lane != 0) most_sms_ = std::max(most_sms_, sms);
   batch.stage = Batch::Stage::kOnDevice;
   batch.done.started = gpu_.now() - kLaunchTime;
-  const double boost = gpu_.now() < clients_[batch.model].boosted_until ? scenario_.boost : 0;
+  const double clock =
+      1 + (scenario_.clock_swing * SwingAt(gpu_.now() - clients_[batch.model].saturated_since));
   gpu_.Start(lane, {.load = clients_[batch.model].load,
                     .sms = sms,
                     .apart = lane == 0 && other,
                     .least_open = setting.least_open,
                     .slices = batch.slices,
-                    .noise = 1 - boost + (scenario_.work_noise * ((2 * Uniform()) - 1))});
+                    .noise = clock + (scenario_.work_noise * ((2 * Uniform()) - 1))});
 }
 
 void Server::Finish(const Finished& finished) {

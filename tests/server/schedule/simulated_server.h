@@ -25,8 +25,9 @@ struct Scenario {
   int slices = 0;            // Fixes slice_rows.
   double work_noise = 0.01;  // The most that a batch's time differs from the usual.
   double stalls = 0;         // The share of batches that the host holds up for about 300 µs.
-  double boost =
-      0;  // How much faster heavy work runs at first, until the card is at its power limit.
+  // How much faster heavy work runs until the card is at its power limit, and slower when the limit
+  // overshoots, most of a second later.
+  double clock_swing = 0;
   std::uint64_t seed = 1;
 };
 
@@ -74,7 +75,7 @@ class Server {
     bool saturates = false;
     bool one_at_a_time = false;
     TimePoint next = TimePoint::max();
-    TimePoint boosted_until;
+    TimePoint saturated_since;
     Duration work{};  // Since `counted_from`, and until `counted_to`.
     TimePoint counted_from;
     TimePoint counted_to;

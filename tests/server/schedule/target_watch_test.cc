@@ -16,12 +16,12 @@ TimePoint Feed(TargetWatch& watch, int messages, Duration latency, Duration dela
 
 TargetWatch Watching(std::optional<LatencyTarget> target, Duration idle) {
   TargetWatch watch(target, 10us);
-  Feed(watch, 64, idle);
+  Feed(watch, 256, idle);
   return watch;
 }
 
 TEST(TargetWatch, WorksOutEachKindOfTarget) {
-  EXPECT_EQ(Watching({}, 1ms).Target(), 1500us);
+  EXPECT_EQ(Watching({}, 1ms).Target(), 1400us);
   EXPECT_EQ(Watching({}, 30us).Target(), 80us);
   EXPECT_EQ(Watching(TimesIdle{2}, 30us).Target(), 60us);
   EXPECT_EQ(Watching(1ms, 30us).Target(), 1ms);
@@ -55,6 +55,15 @@ TEST(TargetWatch, BlamesADelayOnlyForAMissThatItHadALargePartIn) {
   EXPECT_GT(watch.Lateness(250us, 150us), watch.Allowance());
   EXPECT_LE(watch.Lateness(190us, 150us), watch.Allowance());
   EXPECT_LE(watch.Lateness(5ms, 20us), watch.Allowance());
+}
+
+TEST(TargetWatch, ToleratesMoreUntilItHasSeenTheTail) {
+  TargetWatch watch({}, 10us);
+  Feed(watch, 255, 1ms);
+  EXPECT_EQ(watch.Tolerance(), 2 * watch.Allowance());
+  EXPECT_EQ(watch.Lateness(5ms, 20us), 20us);
+  Feed(watch, 1, 1ms);
+  EXPECT_EQ(watch.Tolerance(), watch.Allowance());
 }
 
 TEST(TargetWatch, HasARateOnlyWhileMessagesFlow) {
