@@ -214,7 +214,8 @@ void Controller::Record(std::size_t lane, std::uint32_t slot, const BatchDone& b
         {.seconds_per_byte = ToSeconds(running) / static_cast<double>(batch.bytes + 1),
          .running = whole_running,
          .paused_share = ToSeconds(batch.times.paused) / ToSeconds(running + batch.times.paused),
-         .longest_stretch = batch.times.longest_stretch});
+         .longest_stretch = batch.times.longest_stretch},
+        running);
   }
   if (own.watch) {
     // A graph's time is known even if this lane has never had the device to itself.
@@ -253,10 +254,11 @@ void Controller::Judge(std::size_t lane, const BatchDone& batch, Duration alone,
     // One that queued behind a delayed batch was delayed by that too.
     const Duration total = delay + own.watch->DelayAhead(received);
     own.watch->Record(now - received, total, alone, now);
-    const Duration lateness = own.watch->Lateness(now - received, total);
+    const Lateness lateness{.actual = own.watch->Lateness(now - received, total),
+                            .if_doubled = own.watch->Lateness(now - received + total, 2 * total)};
     for (const Plan* plan : beside) {
       if (plan->search == nullptr) continue;
-      plan->search->RecordLateness(plan->setting, lateness, own.watch->Tolerance(), now);
+      plan->search->RecordLateness(plan->setting, lateness, own.watch->Allowance(), now);
     }
   }
   if (!batch.received.empty()) own.watch->RecordDelay(batch.finished, delay);

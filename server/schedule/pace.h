@@ -20,6 +20,7 @@ class Pace {
   void Add(double seconds_per_byte, Duration time) {
     sum_ += seconds_per_byte;
     time_ += time;
+    total_ += time;
     samples_.at(count_ % samples_.size()) = sum_ / ++batches_;
     if (time_ < kShortestSample) return;
     ++count_;
@@ -28,7 +29,10 @@ class Pace {
   }
 
   // Whether it covers long enough to outlast a swing.
-  [[nodiscard]] bool steady() const { return count_ >= samples_.size(); }
+  [[nodiscard]] bool steady() const {
+    return count_ >= samples_.size() ||
+           (count_ >= kFewestSamples && total_ >= std::chrono::seconds(1));
+  }
 
   // After one Add at least.
   [[nodiscard]] double seconds_per_byte() const {
@@ -41,8 +45,10 @@ class Pace {
 
  private:
   static constexpr Duration kShortestSample = std::chrono::milliseconds(25);
+  static constexpr std::size_t kFewestSamples = 5;
 
   std::array<double, 17> samples_{};
+  Duration total_{};
   std::size_t count_ = 0;  // Of whole samples. The next three make up the one after them.
   double sum_ = 0;
   double batches_ = 0;

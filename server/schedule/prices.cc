@@ -7,6 +7,9 @@
 namespace laneway {
 namespace {
 
+// From the clock's highest to its lowest.
+constexpr double kAnotherWork = Pace::kClockSwing * Pace::kClockSwing;
+
 double Doublings(const Setting& from, const Setting& to) {
   return std::log2(1.0 * to.slices / from.slices);
 }
@@ -18,7 +21,7 @@ void Prices::Begin(const Setting& setting) {
   pace_ = {};
 }
 
-void Prices::Record(const Setting& setting, const Work& work) {
+void Prices::Record(const Setting& setting, const Work& work, Duration took) {
   if (!Knows(setting)) timings_.push_back({setting, work});
   Timing& own = *std::ranges::find(timings_, setting, &Timing::setting);
   own.work.running += (work.running - own.work.running) / 4;
@@ -27,11 +30,15 @@ void Prices::Record(const Setting& setting, const Work& work) {
   if (setting != in_force_) return;
 
   const bool was_steady = pace_.steady();
-  pace_.Add(work.seconds_per_byte, work.running / setting.slices);
+  pace_.Add(work.seconds_per_byte, took);
+  const double change = pace_.seconds_per_byte() / own.work.seconds_per_byte;
   if (was_steady) {
     // Once a setting has its price, a change is in the work or the card, and so in them all.
-    const double change = pace_.seconds_per_byte() / own.work.seconds_per_byte;
     for (Timing& timing : timings_) timing.work.seconds_per_byte *= change;
+  } else if (std::max(change, 1 / change) > kAnotherWork) {
+    // There is no telling which of the other timings came before the change.
+    timings_ = {{setting, own.work}};
+    timings_.front().work.seconds_per_byte = pace_.seconds_per_byte();
   } else if (pace_.steady() || !own.steady) {
     own.work.seconds_per_byte = pace_.seconds_per_byte();
     own.steady = pace_.steady();

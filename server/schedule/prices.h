@@ -34,8 +34,10 @@ class Prices {
 
   // It is now in force, as the default one is at first.
   void Begin(const Setting& setting);
-  void Record(const Setting& setting, const Work& work);
+  // `took` is the running time of the batch itself.
+  void Record(const Setting& setting, const Work& work, Duration took);
 
+  [[nodiscard]] bool empty() const { return timings_.empty(); }
   [[nodiscard]] bool Knows(const Setting& setting) const;
   // As measured, or else scaled from the likest setting that has been. There must be one.
   [[nodiscard]] Work Expected(const Setting& setting) const;

@@ -54,16 +54,16 @@ SettingSearch::Entry& SettingSearch::EntryOf(const Setting& setting) {
   return *std::ranges::find(entries_, setting, &Entry::setting);
 }
 
-void SettingSearch::RecordLateness(const Setting& setting, Duration lateness, Duration allowance,
+void SettingSearch::RecordLateness(const Setting& setting, Lateness lateness, Duration allowance,
                                    TimePoint now) {
   Entry& entry = EntryOf(setting);
-  const bool late = lateness > allowance;
+  const bool late = lateness.actual > allowance;
   constexpr double kKept = 1 - (1.0 / kMessagesRemembered);
   entry.seen = (entry.seen * kKept) + 1;
   entry.late = (entry.late * kKept) + (late ? 1 : 0);
-  entry.close = (entry.close * kKept) + (2 * lateness > allowance ? 1 : 0);
+  entry.close = (entry.close * kKept) + (lateness.if_doubled > allowance ? 1 : 0);
   entry.overrun_seconds =
-      (entry.overrun_seconds * kKept) + (late ? ToSeconds(lateness - allowance) : 0);
+      (entry.overrun_seconds * kKept) + (late ? ToSeconds(lateness.actual - allowance) : 0);
   entry.suspicion = std::max(0.0, entry.suspicion + (late ? 1 : 0) - kLateShare);
   if (entry.suspicion >= kFailingSuspicion) {
     if (now >= entry.retry_at) entry.failures = std::min(entry.failures + 1, 6);
@@ -183,7 +183,7 @@ const Setting& SettingSearch::Choose(const Demand& demand, bool backlog, TimePoi
   demand_ = demand;
   now_ = now;
   ForgetIfUrgentWorkChanged();
-  if (!prices_.Knows(entries_.front().setting)) return setting();
+  if (prices_.empty()) return setting();
   const Entry& current = entries_[current_];
   const bool holds = Eligible(current, true);
   const Entry* best = holds ? &current : nullptr;

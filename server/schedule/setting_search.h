@@ -49,6 +49,12 @@ struct Demand {
   double slowest = 1;      // The most that slices may slow the work.
 };
 
+// How long after the idle p99 an urgent message came.
+struct Lateness {
+  Duration actual{};
+  Duration if_doubled{};  // With twice its delay, as half as many slices could give it.
+};
+
 class SettingSearch {
  public:
   explicit SettingSearch(const Prepared& prepared);
@@ -57,9 +63,11 @@ class SettingSearch {
   // worth a trial that may delay urgent messages.
   const Setting& Choose(const Demand& demand, bool backlog, TimePoint now);
 
-  void RecordWork(const Setting& setting, const Work& work) { prices_.Record(setting, work); }
-  // An urgent message ran beside the kind, and came this long after the idle p99.
-  void RecordLateness(const Setting& setting, Duration lateness, Duration allowance, TimePoint now);
+  void RecordWork(const Setting& setting, const Work& work, Duration took) {
+    prices_.Record(setting, work, took);
+  }
+  // An urgent message ran beside the kind.
+  void RecordLateness(const Setting& setting, Lateness lateness, Duration allowance, TimePoint now);
 
   [[nodiscard]] const Setting& setting() const { return entries_[current_].setting; }
   [[nodiscard]] Reason reason() const { return reason_; }
@@ -75,7 +83,7 @@ class SettingSearch {
     int clean = 0;         // Messages since it last failed.
     double seen = 0;       // These four fade, so that recent messages count most.
     double late = 0;
-    double close = 0;  // Late, or halfway to it.
+    double close = 0;  // Late, had their delay been doubled.
     double overrun_seconds = 0;
     int failures = 0;
     TimePoint retry_at;

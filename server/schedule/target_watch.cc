@@ -10,10 +10,8 @@ using std::chrono::microseconds;
 
 constexpr std::size_t kWindowMessages = 1024;
 constexpr std::uint64_t kMessagesPerUpdate = 64;
-// Fewer may leave out the lane's own queueing, so until then only a clear miss counts.
 constexpr std::uint64_t kMessagesForTheTail = 256;
-// Under load the idle p99 comes out up to a tenth high, so this keeps within 1.5 times the true
-// one.
+// Under load the idle p99 comes out up to a tenth high, and this leaves room for that.
 constexpr double kUsualAllowance = 0.4;
 constexpr Duration kLeastUsualAllowance = microseconds(50);
 // Below this, the device's own jitter would fail every setting.
@@ -62,23 +60,27 @@ Duration TargetWatch::IdleOrGuess() const {
   return idle_.p99.value_or(device_time_ + kGuessedHostTime);
 }
 
-Duration TargetWatch::Target() const {
-  const Duration idle = IdleOrGuess();
+// Among few messages none may have queued behind another, and a multiple of their p99 is too tight.
+Duration TargetWatch::IdleToJudgeBy() const {
+  const bool absolute = target_ && std::holds_alternative<Duration>(*target_);
+  if (absolute || idle_.count >= kMessagesForTheTail) return IdleOrGuess();
+  return std::max(IdleOrGuess(), (2 * device_time_) + kGuessedHostTime);
+}
+
+Duration TargetWatch::TargetFrom(Duration idle) const {
   if (!target_) return idle + std::max(Scaled(idle, kUsualAllowance), kLeastUsualAllowance);
   return Resolve(*target_, idle);
 }
 
 Duration TargetWatch::Allowance() const {
-  const Duration idle = IdleOrGuess();
-  return std::max(Target() - idle, crowded_ ? Scaled(idle, kUsualAllowance) : kLeastAllowance);
+  const Duration idle = IdleToJudgeBy();
+  return std::max(TargetFrom(idle) - idle,
+                  crowded_ ? Scaled(idle, kUsualAllowance) : kLeastAllowance);
 }
 
-bool TargetWatch::KnowsTheTail() const { return idle_.count >= kMessagesForTheTail; }
-
-Duration TargetWatch::Tolerance() const { return (KnowsTheTail() ? 1 : 2) * Allowance(); }
-
 Duration TargetWatch::Lateness(Duration latency, Duration delay) const {
-  return KnowsTheTail() ? std::min(latency - IdleOrGuess(), 2 * delay) : delay;
+  // A guess leaves out the lane's own queueing, so only a clear miss counts against it.
+  return idle_.p99 ? std::min(latency - IdleToJudgeBy(), 2 * delay) : delay / 2;
 }
 
 // A silence of half the span, or sixteen usual gaps, ends the flow.

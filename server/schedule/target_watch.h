@@ -37,11 +37,9 @@ class TargetWatch {
   [[nodiscard]] std::optional<Duration> idle_p99() const { return idle_.p99; }
   [[nodiscard]] std::optional<Duration> recent_p99() const { return actual_.p99; }
   // The usual one is 1.4 times the idle p99, and at least 50 µs more.
-  [[nodiscard]] Duration Target() const;
+  [[nodiscard]] Duration Target() const { return TargetFrom(IdleOrGuess()); }
   // The delay that 99 in 100 messages must stay within.
   [[nodiscard]] Duration Allowance() const;
-  // The lateness beyond which a message counts as late: the allowance, or twice it at first.
-  [[nodiscard]] Duration Tolerance() const;
   // How far past the idle p99 a message came, as far as its delay can be to blame. So it is over
   // the allowance only if it missed the target, and the delay took half the allowance or more.
   [[nodiscard]] Duration Lateness(Duration latency, Duration delay) const;
@@ -61,7 +59,8 @@ class TargetWatch {
   };
 
   [[nodiscard]] Duration IdleOrGuess() const;
-  [[nodiscard]] bool KnowsTheTail() const;
+  [[nodiscard]] Duration IdleToJudgeBy() const;
+  [[nodiscard]] Duration TargetFrom(Duration idle) const;
 
   std::optional<LatencyTarget> target_;
   Duration device_time_;

@@ -83,6 +83,7 @@ TEST(Auto, TakesNoSwingOfTheClockForASettingsCost) {
       server.Saturate(1);
       server.Run(lead);
       server.Offer(0);
+      // The trials are in this period, so it has more room than the target.
       EXPECT_LE(server.Run(TimeFor(3000, kMiniLm))[0].p99(), 1.5 * IdleP99(kMiniLm));
       EXPECT_TRUE(server.SettingOf(1).setting.whole);
       EXPECT_THAT(server.TakeNews(), Not(Contains(HasSubstr("slowed the work too much"))));
@@ -161,7 +162,7 @@ TEST(Auto, KeepsTheWholeDeviceThoughTheClockFellJustAsItTookIt) {
     if (setting.whole) clock = 0.8;
     fenced += setting.whole ? 0 : 1;
     const Duration running = Scaled(45ms, (setting.whole ? 1 : 132.0 / 124) / clock);
-    search.RecordWork(setting, {ToSeconds(running), running, 0, running / 64});
+    search.RecordWork(setting, {ToSeconds(running), running, 0, running / 64}, running);
   }
   EXPECT_LT(fenced, 10);
   EXPECT_EQ(search.changes(), 1);

@@ -12,7 +12,8 @@ constexpr Setting kHalves{.slices = 2};
 // Whole messages of one byte.
 void Time(Prices& prices, const Setting& setting, int messages, Duration each) {
   for (int i = 0; i < messages * setting.slices; ++i) {
-    prices.Record(setting, {.seconds_per_byte = ToSeconds(each), .running = each});
+    prices.Record(setting, {.seconds_per_byte = ToSeconds(each), .running = each},
+                  each / setting.slices);
   }
 }
 
@@ -52,6 +53,21 @@ TEST(Prices, BelievesALargeDifferenceAtOnce) {
   Prices prices = HalvedAfter(20, 30ms);
   Time(prices, kHalves, 1, 60ms);
   EXPECT_GT(CostOfHalving(prices), 1.7);
+}
+
+TEST(Prices, StartsAgainIfTheWorkChangedBetweenTwoSettings) {
+  Prices prices = HalvedAfter(20, 30ms);
+  Time(prices, kHalves, 1, 62ms);
+  prices.Begin({});
+  Time(prices, {}, 1, 60ms);
+  EXPECT_FALSE(prices.Knows(kHalves));
+  EXPECT_DOUBLE_EQ(prices.Expected({}).seconds_per_byte, 0.060);
+}
+
+TEST(Prices, NeedsFewerLongMessages) {
+  Prices prices = HalvedAfter(5, 1s);
+  Time(prices, kHalves, 3, 1100ms);
+  EXPECT_NEAR(CostOfHalving(prices), 1.1, 1e-9);
 }
 
 TEST(Prices, TakesALaterChangeToBeInEverySetting) {

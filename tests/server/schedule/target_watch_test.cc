@@ -16,7 +16,7 @@ TimePoint Feed(TargetWatch& watch, int messages, Duration latency, Duration dela
 
 TargetWatch Watching(std::optional<LatencyTarget> target, Duration idle) {
   TargetWatch watch(target, 10us);
-  Feed(watch, 256, idle);
+  Feed(watch, 64, idle);
   return watch;
 }
 
@@ -57,13 +57,15 @@ TEST(TargetWatch, BlamesADelayOnlyForAMissThatItHadALargePartIn) {
   EXPECT_LE(watch.Lateness(5ms, 20us), watch.Allowance());
 }
 
-TEST(TargetWatch, ToleratesMoreUntilItHasSeenTheTail) {
-  TargetWatch watch({}, 10us);
-  Feed(watch, 255, 1ms);
-  EXPECT_EQ(watch.Tolerance(), 2 * watch.Allowance());
-  EXPECT_EQ(watch.Lateness(5ms, 20us), 20us);
-  Feed(watch, 1, 1ms);
-  EXPECT_EQ(watch.Tolerance(), watch.Allowance());
+TEST(TargetWatch, AllowsForQueueingThatItsFirstMessagesMayNotShow) {
+  const auto misses = [](std::optional<LatencyTarget> target, int messages) {
+    TargetWatch watch(target, 200us);
+    for (int i = 0; i < messages; ++i) watch.Record(250us, {}, 200us, TimePoint(1h) + (i * 1ms));
+    return watch.Lateness(550us, 200us) > watch.Allowance();
+  };
+  EXPECT_FALSE(misses({}, 255));
+  EXPECT_TRUE(misses({}, 256));
+  EXPECT_TRUE(misses(500us, 64));
 }
 
 TEST(TargetWatch, HasARateOnlyWhileMessagesFlow) {
