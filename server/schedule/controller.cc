@@ -304,11 +304,8 @@ ControllerView Controller::View() const {
     LaneView& seen = view.lanes.emplace_back(LaneView{
         .state = StateOf(i), .sms = other ? report_.lanes[i].other_sms : report_.lanes[i].sms});
     if (lane.watch) {
-      const std::optional<LatencyTarget>& target = config_.lanes[i].p99_target;
       seen.idle_p99 = lane.watch->idle_p99();
-      if (seen.idle_p99 || (target && std::holds_alternative<Duration>(*target))) {
-        seen.target = lane.watch->Target();
-      }
+      if (seen.idle_p99 || lane.watch->absolute()) seen.target = lane.watch->Target();
     }
     seen.setting_changes = lane.past_changes;
     for (const auto& [kind, search] : lane.searches) seen.setting_changes += search.changes();

@@ -62,8 +62,7 @@ Duration TargetWatch::IdleOrGuess() const {
 
 // Among few messages none may have queued behind another, and a multiple of their p99 is too tight.
 Duration TargetWatch::IdleToJudgeBy() const {
-  const bool absolute = target_ && std::holds_alternative<Duration>(*target_);
-  if (absolute || idle_.count >= kMessagesForTheTail) return IdleOrGuess();
+  if (absolute() || idle_.count >= kMessagesForTheTail) return IdleOrGuess();
   return std::max(IdleOrGuess(), (2 * device_time_) + kGuessedHostTime);
 }
 

@@ -44,6 +44,10 @@ class TargetWatch {
   // the allowance only if it missed the target, and the delay took half the allowance or more.
   [[nodiscard]] Duration Lateness(Duration latency, Duration delay) const;
   [[nodiscard]] bool configured() const { return target_.has_value(); }
+  // Whether the target is a duration, and so does not rest on the idle p99.
+  [[nodiscard]] bool absolute() const {
+    return target_ && std::holds_alternative<Duration>(*target_);
+  }
 
   [[nodiscard]] Duration device_time() const { return device_time_; }
   // Messages a second, lately; 0 unless they are flowing.
