@@ -59,7 +59,7 @@ TEST(Auto, MeetsTheUsualTargetNearlyAsCheaplyAsTheBestFixedSetting) {
     for (std::uint64_t seed = 1; seed <= 3; ++seed) {
       SCOPED_TRACE(testing::Message() << cheap.name << " beside " << heavy.name << ", " << seed);
       Scenario scenario = Pair(cheap, heavy, seed);
-      scenario.clock_swing = 0.12;
+      scenario.boost = 0.15;
       Server server(scenario);
       Settle(server);
       const std::vector<Period> seen = server.Run(TimeFor(12000, cheap));
@@ -74,17 +74,19 @@ TEST(Auto, TakesNoSwingOfTheClockForASettingsCost) {
   Load heavy = kEncoder;  // Here, every number of slices is affordable.
   heavy.least_rows = 0;
   heavy.slice_cost = 0.007;
+  const double idle = IdleP99(kMiniLm);
   for (const Duration lead : {0ms, 200ms, 300ms, 400ms, 800ms}) {
     for (std::uint64_t seed = 1; seed <= 4; ++seed) {
       SCOPED_TRACE(testing::Message() << "cheap from " << ToMicros(lead) << " us, seed " << seed);
       Scenario scenario = Pair(kMiniLm, heavy, seed);
-      scenario.clock_swing = 0.12;
+      scenario.boost = scenario.sag = 0.12;
+      scenario.boost_lasts = 100ms;
       Server server(scenario);
       server.Saturate(1);
       server.Run(lead);
       server.Offer(0);
       // The trials are in this period, so it has more room than the target.
-      EXPECT_LE(server.Run(TimeFor(3000, kMiniLm))[0].p99(), 1.5 * IdleP99(kMiniLm));
+      EXPECT_LE(server.Run(TimeFor(3000, kMiniLm))[0].p99(), 1.5 * idle);
       EXPECT_TRUE(server.SettingOf(1).setting.whole);
       EXPECT_THAT(server.TakeNews(), Not(Contains(HasSubstr("slowed the work too much"))));
     }

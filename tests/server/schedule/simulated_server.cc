@@ -47,10 +47,10 @@ WorkerReport ReportOf(const Scenario& scenario) {
   return report;
 }
 
-// -1 while the clock is high, and 1 while it is low.
-int SwingAt(Duration since_start) {
-  if (since_start < 100ms) return -1;
-  return since_start > 820ms && since_start < 1s ? 1 : 0;
+// How the card's clock scales the time of heavy work.
+double ClockScale(const Scenario& scenario, Duration since_start) {
+  if (since_start < scenario.boost_lasts) return 1 - scenario.boost;
+  return since_start > 820ms && since_start < 1s ? 1 + scenario.sag : 1;
 }
 
 }  // namespace
@@ -154,8 +154,7 @@ void Server::Launch(std::size_t lane, Batch& batch) {
   if (lane != 0) most_sms_ = std::max(most_sms_, sms);
   batch.stage = Batch::Stage::kOnDevice;
   batch.done.started = gpu_.now() - kLaunchTime;
-  const double clock =
-      1 + (scenario_.clock_swing * SwingAt(gpu_.now() - clients_[batch.model].saturated_since));
+  const double clock = ClockScale(scenario_, gpu_.now() - clients_[batch.model].saturated_since);
   gpu_.Start(lane, {.load = clients_[batch.model].load,
                     .sms = sms,
                     .apart = lane == 0 && other,

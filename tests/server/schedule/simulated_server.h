@@ -25,9 +25,10 @@ struct Scenario {
   int slices = 0;            // Fixes slice_rows.
   double work_noise = 0.01;  // The most that a batch's time differs from the usual.
   double stalls = 0;         // The share of batches that the host holds up for about 300 µs.
-  // How much faster heavy work runs until the card is at its power limit, and slower when the limit
-  // overshoots, most of a second later.
-  double clock_swing = 0;
+  // How much faster heavy work runs at first, until the card is at its power limit.
+  double boost = 0;
+  Duration boost_lasts = 300ms;
+  double sag = 0;  // How much slower it runs when that limit overshoots, most of a second later.
   std::uint64_t seed = 1;
 };
 
