@@ -6,9 +6,9 @@ namespace laneway {
 
 void KeepFreedMemory() {
   MallocExtension::instance()->SetMemoryReleaseRate(0);
-  // What a thread caches cannot be released, and would creep up to 32 MiB over all threads. This
-  // holds each to tcmalloc's least, 512 KiB, which is still many calls' worth.
-  MallocExtension::instance()->SetNumericProperty("tcmalloc.max_total_thread_cache_bytes", 1 << 20);
+  // What a thread caches cannot be released, and would creep up to 32 MiB over all threads. Much
+  // less than this starves the pollers' caches: 1 MiB costs a sixth of the saturated rate.
+  MallocExtension::instance()->SetNumericProperty("tcmalloc.max_total_thread_cache_bytes", 4 << 20);
 }
 
 void ReleaseFreedMemory() { MallocExtension::instance()->ReleaseFreeMemory(); }
