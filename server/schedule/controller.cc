@@ -239,9 +239,11 @@ void Controller::Judge(std::size_t lane, const BatchDone& batch, Duration alone,
   }
   // With room, a slow launch is the host's doing, and no setting would mend it.
   const Duration launch = batch.finished - batch.started - batch.times.compute;
-  if (room)
-    own.launch_time +=
-        (std::min(launch, (2 * own.launch_time) + Duration(10'000)) - own.launch_time) / 16;
+  if (room) {
+    // It is negative if the device began the batch before the worker saw the last one end.
+    const Duration usual = std::clamp(launch, Duration(), (2 * own.launch_time) + Duration(10'000));
+    own.launch_time += (usual - own.launch_time) / 16;
+  }
   Duration delay = batch.times.compute - batch.times.paused - alone;
   if (!room) delay += launch - own.launch_time;
   // No setting shortens another process's turn, so none is blamed for it.

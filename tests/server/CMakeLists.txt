@@ -17,6 +17,7 @@ laneway_test(schedule_test
           schedule/simulated_gpu.cc schedule/simulated_gpu_test.cc schedule/simulated_server.cc
           schedule/prices_test.cc schedule/target_watch_test.cc schedule/workers_test.cc
           schedule/controller_property_test.cc schedule/scheduler_property_test.cc
+          schedule/controller_timing_test.cc
   LIBRARIES laneway_schedule)
 # The simulated GPU takes the bounds of a pause from laneway/gate.h.
 target_include_directories(schedule_test PRIVATE ${PROJECT_SOURCE_DIR}/gpu/include)
