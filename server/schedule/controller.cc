@@ -237,9 +237,10 @@ void Controller::Judge(std::size_t lane, const BatchDone& batch, Duration alone,
     room = room && WithoutGates(report_.device.isolation) == Isolation::kFence &&
            !run->plan.setting.whole && report_.lanes[later].sms < report_.lanes[lane].sms;
   }
-  // With room, a slow launch is the host's doing, and no setting would mend it.
+  // With room, a slow launch is the host's doing, and no setting would mend it. A neighbour's turns
+  // are not learnt as such, or they would hide real delays after it has gone.
   const Duration launch = batch.finished - batch.started - batch.times.compute;
-  if (room) {
+  if (room && own.turns.Turn(now) == Duration::zero()) {
     // It is negative if the device began the batch before the worker saw the last one end.
     const Duration usual = std::clamp(launch, Duration(), (2 * own.launch_time) + Duration(10'000));
     own.launch_time += (usual - own.launch_time) / 16;

@@ -145,7 +145,11 @@ TEST_P(ControllerProperty, PlansOnlyWhatWasAllowedAndPreparedAndReportsItsChange
       if (Below(500) == 0) Replace(controller, Below(config_.models.size()));
       ASSERT_FALSE(HasFailure()) << "in round " << round << ", at step " << step;
     }
-    for (const LaneView& lane : controller.View().lanes) changes += lane.setting_changes;
+    for (const LaneView& lane : controller.View().lanes) {
+      changes += lane.setting_changes;
+      EXPECT_GT(lane.target.value_or(1us), Duration::zero());
+      EXPECT_LT(lane.idle_p99.value_or(1us), now_.time_since_epoch());
+    }
     // Two changes in one choice make one line.
     EXPECT_THAT(controller.TakeNews().size(),
                 testing::AllOf(testing::Le(changes), testing::Ge((changes + 1) / 2)));

@@ -15,12 +15,12 @@ class Timing : public testing::TestWithParam<int> {
     controller_.Begin(1, 0, {.setting = setting}, now_);
   }
 
-  // Nothing delays them. `span` is from a batch's start to its end, as the worker saw them.
+  // `span` is from a batch's start to its end, as the worker saw them.
   void RunCheap(int batches, Duration span) {
     for (int i = 0; i < batches; ++i) {
       const TimePoint received = now_ += 1ms;
       controller_.Begin(0, 0, {}, received);
-      now_ += kLatency;
+      now_ += kLatency + std::max(span - kUsualSpan, Duration());
       controller_.Record(0, 0,
                          {.started = now_ - span,
                           .finished = now_,
@@ -53,7 +53,21 @@ TEST_P(Timing, BatchesThatAreSeenToEndTogetherMakeNoLaterOneSeemDelayed) {
   EXPECT_EQ(fast.state, TargetState::kMet);
 }
 
-INSTANTIATE_TEST_SUITE_P(BatchesBetween, Timing, testing::Values(100, 2000));
+// Once the heavy lane has every SM, there is no chance to learn a launch's time again.
+TEST_P(Timing, ANeighboursTurnsHideNoDelayOnceItHasGone) {
+  RunHeavyUnder({});
+  RunCheap(100, kUsualSpan);
+  controller_.SetNeighbours(true);
+  RunCheap(GetParam(), kUsualSpan + 2ms);
+  controller_.SetNeighbours(false);
+  RunHeavyUnder({.whole = true});
+  RunCheap(1100, kUsualSpan + 500us);
+  const LaneView fast = controller_.View().lanes[0];
+  EXPECT_NEAR(ToMicros(fast.idle_p99.value()), ToMicros(kLatency), 20);
+  EXPECT_EQ(fast.state, TargetState::kMissed);
+}
+
+INSTANTIATE_TEST_SUITE_P(Batches, Timing, testing::Values(100, 2000));
 
 }  // namespace
 }  // namespace laneway::simulated
