@@ -5,6 +5,7 @@
 
 #include "core/tensor.h"
 #include "core/text.h"
+#include "core/units.h"
 #include "server/schedule/classifier.h"
 
 namespace laneway {
@@ -18,6 +19,12 @@ constexpr double kProgressMargin = 1.1;
 
 // Sizes within a factor of two are one kind.
 int KindOfSize(std::uint64_t bytes) { return static_cast<int>(std::bit_width(bytes)); }
+
+std::string SizesOf(int kind) {
+  if (kind == 0) return "empty inputs";
+  const std::uint64_t least = std::uint64_t{1} << static_cast<unsigned>(kind - 1);
+  return Cat("inputs from ", FormatBytes(least), " to under ", FormatBytes(2 * least));
+}
 
 std::string InWords(const SettingView& view) {
   return Cat(IsolationName(view.isolation), " on ", view.sms, " SMs",
@@ -143,7 +150,8 @@ Plan Controller::Choose(std::size_t lane, const MessageSize& size, bool backlog,
     if (search.changes() != changes) {
       const SettingView view = Describe(lane, size.model, latest);
       news_.push_back(Cat("auto: model ", config_.models[size.model].spec.name, " in lane ",
-                          config_.lanes[lane].name, " runs under ", InWords(view), ": ",
+                          config_.lanes[lane].name, " runs under ", InWords(view), ", for ",
+                          SizesOf(kind.second), ": ",
                           kReasonTexts.at(static_cast<std::size_t>(view.why))));
     }
   }

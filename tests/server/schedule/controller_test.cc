@@ -144,7 +144,9 @@ TEST(Auto, GivesUpTheFenceOnlyIfTheNextCheapMessageWouldStillBeInTime) {
   server.Run(1s);
   EXPECT_GE(server.Run(2s)[1].kept, 0.98);
   EXPECT_EQ(server.View().lanes[1].sms, kSms);
-  EXPECT_THAT(server.TakeNews(), Contains(HasSubstr("dense in lane bulk runs under gate on 132")));
+  EXPECT_THAT(server.TakeNews(),
+              Contains(HasSubstr("dense in lane bulk runs under gate on 132 SMs, "
+                                 "for inputs from 1MiB to under 2MiB: ")));
   server.Offer(0);
   EXPECT_LE(server.Run(5s)[0].p99(), 10'000);
 
