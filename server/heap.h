@@ -5,9 +5,11 @@
 
 namespace laneway {
 
-// Freed memory then stays with the process until ReleaseFreedMemory.
-void KeepFreedMemory();
-void ReleaseFreedMemory();
+// Freed memory then stays with the process until ReleaseFreedMemory. It begins with `warm` bytes
+// free and resident, so that a first large message need not wait for its pages.
+void KeepFreedMemory(std::uint64_t warm);
+// Does nothing unless more than `warm` bytes are free.
+void ReleaseFreedMemory(std::uint64_t warm);
 
 std::uint64_t AllocatedBytes();
 

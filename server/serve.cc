@@ -28,7 +28,7 @@ void PrepareServerProcess(const Config& config) {
   StartLog(config.service.log);
   // Unmapping a large message's memory interrupts every core that runs one of this process's
   // threads, the pollers too. So memory is kept while traffic flows, and shed when it stops.
-  KeepFreedMemory();
+  KeepFreedMemory(config.warm_memory);
 }
 
 void KeepHouseUntilStopped(ServerState& state, const FrontEnd& front_end, Signals& signals) {
@@ -39,7 +39,7 @@ void KeepHouseUntilStopped(ServerState& state, const FrontEnd& front_end, Signal
     const TimePoint traffic = front_end.last_traffic();
     if (traffic == shed_at || Clock::now() - traffic < seconds(1)) continue;
     shed_at = traffic;
-    ReleaseFreedMemory();
+    ReleaseFreedMemory(state.config.warm_memory);
     for (const WorkerSeat& seat : state.workers) seat.channel.ShedPages();
   }
 }

@@ -1,5 +1,7 @@
 #include "core/channel/batch.h"
 
+#include <sys/mman.h>
+
 #include <cstring>
 #include <functional>
 
@@ -7,6 +9,8 @@
 
 namespace laneway {
 namespace {
+
+constexpr std::uint64_t kWorthMappingAhead = std::uint64_t{1} << 20U;
 
 template <typename List>
 List CutRows(List part, std::int64_t first, std::int64_t count, auto cut) {
@@ -25,6 +29,11 @@ List CutRows(List part, std::int64_t first, std::int64_t count, auto cut) {
 void WriteBatch(const Slot& slot, std::size_t model, std::span<const Inputs* const> messages) {
   slot.order.model = static_cast<std::uint32_t>(model);
   slot.order.messages = static_cast<std::uint32_t>(messages.size());
+  std::uint64_t bytes = 0;
+  for (const Inputs* message : messages) bytes += TotalBytes(*message);
+  // After ShedPages each page would fault when written, which takes twice as long as the copy. A
+  // read maps sixteen at a time, and leaves shared memory writable. It is only a hint.
+  if (bytes > kWorthMappingAhead) madvise(slot.inputs.data(), bytes, MADV_POPULATE_READ);
   const Inputs& first = *messages.front();
   std::uint64_t end = 0;
   for (std::size_t i = 0; i < first.size(); ++i) {

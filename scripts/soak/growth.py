@@ -27,6 +27,7 @@ def echo_of(name: str, datatype: str, tensors: int) -> dict[str, Any]:
 CONFIG = {
     "device": "cpu",
     "polling": "off",
+    "warm_memory": "0B",  # It would hide a small rise.
     "lanes": [{"name": "only", "queue": {"messages": 4096, "timeout": "1min"}}],
     "models": [echo_of("1", "UINT8", 1), echo_of("10", "UINT8", 10), echo_of("words", "BYTES", 1)],
 }

@@ -36,7 +36,9 @@ def configuration(device: str, isolation: str, turn: int) -> dict[str, Any]:
     if turn % 2:
         rules.append({"when": {"model": "cheap", "min_bytes": "2KiB"}, "lane": "bulk"})
     lanes = [{"name": "fast"}, {"name": "bulk", "queue": {"messages": 32 + 8 * (turn % 4)}}]
-    fixed = {"device": device, "isolation": isolation, "max_message": "8MiB"}
+    # Warm memory would hide growth.
+    sizes = {"max_message": "8MiB", "warm_memory": "0B"}
+    fixed = {"device": device, "isolation": isolation, **sizes}
     return {**fixed, "lanes": lanes, "models": models, "rules": rules}
 
 

@@ -102,10 +102,15 @@ std::int64_t Field::Integer(std::int64_t least, std::int64_t most) const {
   return value;
 }
 
-std::uint64_t Field::PositiveBytes(std::uint64_t most) const {
+std::uint64_t Field::Bytes(std::uint64_t most) const {
   const std::uint64_t bytes = Parse(ParseBytes);
-  if (bytes == 0) Fail("must be more than zero");
   if (bytes > most) Fail(Cat(Quote(Text()), " is over the limit of ", FormatBytes(most)));
+  return bytes;
+}
+
+std::uint64_t Field::PositiveBytes(std::uint64_t most) const {
+  const std::uint64_t bytes = Bytes(most);
+  if (bytes == 0) Fail("must be more than zero");
   return bytes;
 }
 

@@ -39,6 +39,7 @@ class Field {
   [[nodiscard]] const std::string& Text() const;
   [[nodiscard]] const std::string& Name() const;
   [[nodiscard]] std::int64_t Integer(std::int64_t least, std::int64_t most) const;
+  [[nodiscard]] std::uint64_t Bytes(std::uint64_t most) const;
   [[nodiscard]] std::uint64_t PositiveBytes(std::uint64_t most) const;
   [[nodiscard]] Duration PositiveDuration() const;
   // Absolute; a relative path starts at the file's folder.

@@ -142,6 +142,7 @@ std::string FormatConfig(const Config& config) {
   EmitEntry(out, "isolation", std::string(IsolationName(config.isolation)));
   EmitEntry(out, "polling", FormatPolling(config.polling));
   EmitEntry(out, "max_message", FormatBytes(config.max_message));
+  EmitEntry(out, "warm_memory", FormatBytes(config.warm_memory));
   EmitEntry(out, "drain", FormatDuration(config.drain));
   EmitEntry(out, "load_limit", FormatDuration(config.load_limit));
   if (config.mps_pipe_directory) {

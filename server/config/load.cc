@@ -9,6 +9,7 @@ namespace config {
 namespace {
 
 constexpr std::uint64_t kLargestMaxMessage = 1 << 30;
+constexpr std::uint64_t kMostWarmMemory = 512 << 20;
 
 void ReadAddresses(const Field& root, Config& config) {
   const auto listen = root.Find("listen");
@@ -23,9 +24,10 @@ void ReadAddresses(const Field& root, Config& config) {
 }
 
 Config ReadRoot(const Field& root) {
-  root.AllowKeys({"listen", "metrics", "device", "isolation", "polling", "max_message", "drain",
-                  "load_limit", "mps", "log", "model_control", "shared_memory", "max_regions",
-                  "tls", "connections", "lanes", "models", "rules"});
+  root.AllowKeys({"listen", "metrics", "device", "isolation", "polling", "max_message",
+                  "warm_memory", "drain", "load_limit", "mps", "log", "model_control",
+                  "shared_memory", "max_regions", "tls", "connections", "lanes", "models",
+                  "rules"});
   Config config = DefaultConfig();
   ReadAddresses(root, config);
   if (const auto device = root.Find("device")) config.device = device->Parse(ParseDeviceChoice);
@@ -34,6 +36,7 @@ Config ReadRoot(const Field& root) {
   if (const auto size = root.Find("max_message")) {
     config.max_message = size->PositiveBytes(kLargestMaxMessage);
   }
+  if (const auto size = root.Find("warm_memory")) config.warm_memory = size->Bytes(kMostWarmMemory);
   if (const auto drain = root.Find("drain")) config.drain = drain->PositiveDuration();
   if (const auto limit = root.Find("load_limit")) config.load_limit = limit->PositiveDuration();
   if (const auto mps = root.Find("mps")) {

@@ -10,7 +10,12 @@ from floods import MIB, SINGLE_FLOODS, flood_alone, upload_in_a_crowd, zeros
 from protocol import Client
 from servers import Server
 
-CONFIG = {"device": "cpu", "isolation": "streams", "models": [{"name": "echo"}]}
+CONFIG = {
+    "device": "cpu",
+    "isolation": "streams",
+    "warm_memory": "0B",
+    "models": [{"name": "echo"}],
+}
 MEMORY = 1024 * MIB
 
 

@@ -78,6 +78,7 @@ device: cuda:1
 isolation: clamp+gate
 polling: off
 max_message: 1GiB
+warm_memory: 0B
 drain: 1 min
 load_limit: 1h
 log: json

@@ -38,6 +38,7 @@ rules:
   - {when: {header: {X-Tier: Batch}}, lane: fast}
 polling: off
 max_message: 1GiB
+warm_memory: 0B
 load_limit: 1h
 )";
 
@@ -55,6 +56,7 @@ class EveryKey : public ConfigFile {
     EXPECT_EQ(config.isolation, Isolation::kFence);
     EXPECT_EQ(config.polling, false);
     EXPECT_EQ(config.max_message, 1 << 30);
+    EXPECT_EQ(config.warm_memory, 0);
     EXPECT_EQ(config.load_limit, std::chrono::hours(1));
 
     ASSERT_EQ(config.lanes.size(), 2);
@@ -134,6 +136,7 @@ device: auto
 isolation: auto
 polling: auto
 max_message: 64MiB
+warm_memory: 32MiB
 drain: 25s
 load_limit: 600s
 log: text

@@ -68,6 +68,7 @@ TEST_F(BadConfig, Settings) {
       {"polling: often", "1: polling: unknown setting 'often'"},
       {"max_message: 4096", "1: max_message: '4096' has no unit"},
       {"max_message: 0B", "1: max_message: must be more than zero"},
+      {"warm_memory: 1GiB", "1: warm_memory: '1GiB' is over the limit of 512MiB"},
       {"max_message: 1.1GiB", "1: max_message: '1.1GiB' is over the limit of 1GiB"},
   });
 }

@@ -1,0 +1,41 @@
+"""The freed memory that an idle front end keeps for the next large message."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from floods import MIB, zeros
+from protocol import outputs, request
+from servers import eventually
+
+
+def start(serve, warm):
+    fixed = {"device": "cpu", "isolation": "streams", "models": [{"name": "echo"}]}
+    server = serve({**fixed, "warm_memory": f"{warm}MiB"})
+    if "libtcmalloc" not in Path(f"/proc/{server.process.pid}/maps").read_text():
+        pytest.skip("a sanitizer's allocator decides for itself what to keep")
+    return server
+
+
+def mebibytes(server, field="RssAnon"):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s+(\d+)", status)[1]) // 1024
+
+
+def test_large_messages_find_their_memory_ready_at_the_start_and_after_a_pause(serve):
+    server = start(serve, 128)
+    at_rest = mebibytes(server)
+    for seed in range(2):
+        sent = np.random.default_rng(seed).integers(0, 256, 32 * MIB, np.uint8)
+        assert np.array_equal(outputs(server.client.infer(request("echo", x=sent)))["y"], sent)
+        # The slots are shed just after the heap would be.
+        eventually(lambda: mebibytes(server, "RssShmem") < 16)
+        assert 128 <= mebibytes(server) < at_rest + 16
+
+
+@pytest.mark.parametrize(("warm", "sent"), [(0, 24), (48, 60)])
+def test_freed_memory_goes_back_once_there_is_more_than_the_warm_memory(serve, warm, sent):
+    server = start(serve, warm)
+    server.client.infer(zeros(sent * MIB))
+    eventually(lambda: mebibytes(server) < 32)
