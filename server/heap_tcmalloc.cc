@@ -26,9 +26,9 @@ void KeepFreedMemory(std::uint64_t warm) {
 }
 
 // All or nothing. tcmalloc takes the run of pages that fits best, released or not, so a part that
-// was spared would go unused. What the next message touches is kept instead.
+// was spared would go unused. A heap that grows again is scattered, and needs some leeway.
 void ReleaseFreedMemory(std::uint64_t warm) {
-  if (Property("tcmalloc.pageheap_free_bytes") <= warm) return;
+  if (Property("tcmalloc.pageheap_free_bytes") <= 2 * warm) return;
   MallocExtension::instance()->ReleaseFreeMemory();
 }
 

@@ -1,7 +1,5 @@
 #include "core/channel/batch.h"
 
-#include <sys/mman.h>
-
 #include <cstring>
 #include <functional>
 
@@ -9,8 +7,6 @@
 
 namespace laneway {
 namespace {
-
-constexpr std::uint64_t kWorthMappingAhead = std::uint64_t{1} << 20U;
 
 template <typename List>
 List CutRows(List part, std::int64_t first, std::int64_t count, auto cut) {
@@ -24,6 +20,14 @@ List CutRows(List part, std::int64_t first, std::int64_t count, auto cut) {
   return part;
 }
 
+// After ShedPages, a write maps one page, and the faults take twice as long as the copy. A read
+// maps all that are near it, and writably. The start of an area is never shed.
+void MapAhead(std::span<const std::byte> area) {
+  constexpr std::size_t kMappedByARead = std::size_t{64} << 10U;
+  const volatile std::byte* bytes = area.data();
+  for (std::size_t at = kMappedByARead; at < area.size(); at += kMappedByARead) (void)bytes[at];
+}
+
 }  // namespace
 
 void WriteBatch(const Slot& slot, std::size_t model, std::span<const Inputs* const> messages) {
@@ -31,9 +35,7 @@ void WriteBatch(const Slot& slot, std::size_t model, std::span<const Inputs* con
   slot.order.messages = static_cast<std::uint32_t>(messages.size());
   std::uint64_t bytes = 0;
   for (const Inputs* message : messages) bytes += TotalBytes(*message);
-  // After ShedPages each page would fault when written, which takes twice as long as the copy. A
-  // read maps sixteen at a time, and leaves shared memory writable. It is only a hint.
-  if (bytes > kWorthMappingAhead) madvise(slot.inputs.data(), bytes, MADV_POPULATE_READ);
+  MapAhead(slot.inputs.first(bytes));
   const Inputs& first = *messages.front();
   std::uint64_t end = 0;
   for (std::size_t i = 0; i < first.size(); ++i) {

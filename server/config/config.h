@@ -78,7 +78,7 @@ struct Config {
   // Whether threads poll while traffic flows. Unset, they do where there are cores enough.
   std::optional<bool> polling;
   std::uint64_t max_message = 0;         // Bounds a message's inputs, and its outputs likewise.
-  std::uint64_t warm_memory = 32 << 20;  // The freed memory that an idle front end may keep.
+  std::uint64_t warm_memory = 32 << 20;  // What the front end has ready for large messages.
   Duration drain = std::chrono::seconds(25);       // Within the 30 s that Kubernetes allows.
   Duration load_limit = std::chrono::minutes(10);  // For a worker's start, or a step of a reload.
   std::optional<std::filesystem::path> mps_pipe_directory;  // Of a daemon to join.
