@@ -1,6 +1,5 @@
 """Prints how far each flood raises the front end's resident memory, for docs/service.md."""
 
-import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -17,11 +16,6 @@ CONFIG = {
     "models": [{"name": "echo"}],
 }
 MEMORY = 1024 * MIB
-
-
-def mebibytes(server, field):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(rf"{field}:\s+(\d+)", status)[1]) // 1024
 
 
 def together(flood, address):
@@ -46,13 +40,13 @@ def call_without_restraint(address):
 def measure(name, flood):
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder), CONFIG) as server:
         bystander = server.client.stream()
-        at_rest = mebibytes(server, "VmRSS")
+        at_rest = server.mebibytes("VmRSS")
         flood(server.address)
         bystander.send(zeros(1))
         assert not next(bystander).error_message
         bystander.close()
         print(
-            f"{name}: {mebibytes(server, 'VmHWM') - at_rest} MiB,",
+            f"{name}: {server.mebibytes('VmHWM') - at_rest} MiB,",
             f"{server.metric('connections_closed_total'):.0f} connections closed,",
             f"{server.metric('requests_total', outcome='ok') - 1:.0f} messages served",
             flush=True,

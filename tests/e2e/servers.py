@@ -108,6 +108,11 @@ class Server:
     def log(self):
         return self.log_path.read_text()
 
+    def mebibytes(self, field):
+        """One of the front end's sizes in /proc/PID/status."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(rf"{field}:\s+(\d+)", status)[1]) // 1024
+
     def command(self, *arguments):
         return laneway(*arguments, "--target", self.address)
 

@@ -1,6 +1,5 @@
 """The freed memory that an idle front end keeps for the next large message."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -18,26 +17,21 @@ def start(serve, warm):
     return server
 
 
-def mebibytes(server, field="RssAnon"):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(rf"{field}:\s+(\d+)", status)[1]) // 1024
-
-
 def page_faults(server):
     return int(Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()[7])
 
 
 def test_large_messages_find_their_memory_ready_at_the_start_and_after_a_pause(serve):
     server = start(serve, 128)
-    at_rest = mebibytes(server)
+    at_rest = server.mebibytes("RssAnon")
     for seed in range(2):
         before = page_faults(server)
         sent = np.random.default_rng(seed).integers(0, 256, 32 * MIB, np.uint8)
         assert np.array_equal(outputs(server.client.infer(request("echo", x=sent)))["y"], sent)
         faults = page_faults(server) - before
         # The slots are shed just after the heap would be.
-        eventually(lambda: mebibytes(server, "RssShmem") < 16)
-        assert 128 <= mebibytes(server) < at_rest + 16
+        eventually(lambda: server.mebibytes("RssShmem") < 16)
+        assert 128 <= server.mebibytes("RssAnon") < at_rest + 16
     assert faults < sent.size / 4096 / 2
 
 
@@ -46,4 +40,4 @@ def test_freed_memory_goes_back_once_it_is_twice_the_warm_memory(serve, warm, se
     server = start(serve, warm)
     server.client.infer(zeros(sent * MIB))
     server.client.infer(zeros(1))  # The pause then begins after that reply has been let go.
-    eventually(lambda: mebibytes(server) < 32)
+    eventually(lambda: server.mebibytes("RssAnon") < 32)
