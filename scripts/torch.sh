@@ -67,7 +67,7 @@ ninja -C "$build/torch" -j "$(scripts/jobs.sh)"
 
 export LANEWAY_BUILD_DIR=$build
 case $goal in
-  install) install -D -t "${PREFIX:?}/lib/laneway" "$build/lib/laneway/torch-handler.so" ;;
+  install) install -D -t "${PREFIX:?}/lib/laneway" "$build"/lib/laneway/torch-*.so ;;
   test) "$python" -m pytest -n 2 --dist loadfile tests/torch -m "not aoti and not example" ;;
   test-full) "$python" -m pytest tests/torch tests/service ;;
 esac

@@ -18,31 +18,35 @@ endif()
 include(${PROJECT_BINARY_DIR}/torch.cmake)
 find_package(nlohmann_json REQUIRED)
 
+function(laneway_build_against_torch target file)
+  set_target_properties(${target} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${file} LIBRARY_OUTPUT_DIRECTORY ${LANEWAY_ROOT}/lib/laneway
+    CXX_STANDARD 20 CXX_EXTENSIONS OFF CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+    COMPILE_WARNING_AS_ERROR ${LANEWAY_WERROR} EXPORT_COMPILE_COMMANDS ON
+    BUILD_RPATH "${TORCH_LIBRARY_DIRS}")
+  # The time goes on libtorch's own code, so optimising this harder would only slow the build.
+  target_compile_options(${target} PRIVATE -O1 -Wall -Wextra -Wno-missing-field-initializers)
+  target_compile_definitions(${target} PRIVATE NDEBUG _GLIBCXX_USE_CXX11_ABI=${TORCH_CXX11_ABI})
+  cmake_path(SET gpu NORMALIZE ${PROJECT_SOURCE_DIR}/../../)
+  target_include_directories(${target} PRIVATE ${gpu}.. ${gpu}include)
+  target_include_directories(${target} SYSTEM PRIVATE ${TORCH_INCLUDE_DIRS})
+  target_link_directories(${target} PRIVATE ${TORCH_LIBRARY_DIRS})
+  # For the wheel, whose loader finds PyTorch at run time. Installing removes the rpath.
+  install(TARGETS ${target} DESTINATION lib/laneway)
+endfunction()
+
 add_library(laneway_torch MODULE
   script_program.cc script_analysis.cc package_program.cc script_values.cc survey.cc handler.cc
   plan.cc program.cc network.cc samples.cc tf32.cc package_names.cc package_source.cc
   package_sizes.cc sizes.cc settings.cc binding.cc cpu_lane.cc errors.cc filled_memory.cc
   ../../../core/base/file_kind.cc ../../../core/tensor/named_size.cc)
-set_target_properties(laneway_torch PROPERTIES
-  PREFIX "" OUTPUT_NAME torch-handler LIBRARY_OUTPUT_DIRECTORY ${LANEWAY_ROOT}/lib/laneway
-  CXX_STANDARD 20 CXX_EXTENSIONS OFF CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
-  COMPILE_WARNING_AS_ERROR ${LANEWAY_WERROR} EXPORT_COMPILE_COMMANDS ON
-  BUILD_RPATH "${TORCH_LIBRARY_DIRS}")
-# The time goes on libtorch's own code, so optimising this harder would only slow the build.
-target_compile_options(laneway_torch PRIVATE -O1 -Wall -Wextra -Wno-missing-field-initializers)
-target_compile_definitions(laneway_torch PRIVATE NDEBUG _GLIBCXX_USE_CXX11_ABI=${TORCH_CXX11_ABI})
-cmake_path(SET gpu NORMALIZE ${PROJECT_SOURCE_DIR}/../../)
-target_include_directories(laneway_torch PRIVATE ${gpu}.. ${gpu}include)
-target_include_directories(laneway_torch SYSTEM PRIVATE ${TORCH_INCLUDE_DIRS})
-target_link_directories(laneway_torch PRIVATE ${TORCH_LIBRARY_DIRS})
+laneway_build_against_torch(laneway_torch torch-handler)
 # Libraries register operators as they load, and a package expects libtorch.so to be loaded. The
 # old kind of rpath also serves the libraries that these open later, such as NVRTC's.
 target_link_options(laneway_torch PRIVATE
   LINKER:--no-as-needed LINKER:--disable-new-dtags LINKER:--no-undefined)
 target_link_libraries(laneway_torch PRIVATE torch torch_cpu c10 :libgomp.so.1
   nlohmann_json::nlohmann_json)
-# For the wheel, whose loader finds PyTorch at run time. Installing removes the rpath.
-install(TARGETS laneway_torch DESTINATION lib/laneway)
 
 if(TORCH_CUDA_MAJOR AND LANEWAY_CUDA)
   # PyTorch's wheels bring every CUDA header but those in crt/.
@@ -56,6 +60,13 @@ if(TORCH_CUDA_MAJOR AND LANEWAY_CUDA AND CUDA_HEADERS)
   target_include_directories(laneway_torch SYSTEM PRIVATE ${CUDA_HEADERS})
   target_link_libraries(laneway_torch PRIVATE torch_cuda c10_cuda
     :libcudart.so.${TORCH_CUDA_MAJOR} :libcublas.so.${TORCH_CUDA_MAJOR})
+
+  # The launch gates load this by PyTorch's release, and define what it leaves undefined.
+  add_library(laneway_torch_cuts MODULE cuts/attention.cc cuts/convolution.cc cuts/rows.cc)
+  string(REGEX MATCH "^[0-9]+\\.[0-9]+\\.[0-9]+" release ${TORCH_VERSION})
+  laneway_build_against_torch(laneway_torch_cuts torch-cuts-${release})
+  set_target_properties(laneway_torch_cuts PROPERTIES UNITY_BUILD ON)
+  target_link_libraries(laneway_torch_cuts PRIVATE torch_cpu c10)
 else()
   message(NOTICE "Building against PyTorch ${TORCH_VERSION}, for the cpu device alone. The cuda "
     "device takes a PyTorch with CUDA, and the CUDA Toolkit's nvcc on PATH.")

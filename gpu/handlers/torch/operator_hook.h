@@ -1,4 +1,4 @@
-// ModelState in for one of libtorch's operators, for TorchScript and packages alike.
+// Stands in for one of libtorch's operators, for TorchScript and packages alike.
 //
 // Every call passes the BackendSelect key, where few operators have a kernel of their own. A boxed
 // function that is registered there sees the arguments before the device's kernel does.
@@ -9,11 +9,13 @@
 
 namespace laneway::pytorch {
 
+inline constexpr c10::DispatchKeySet kBackendKeys(c10::DispatchKeySet::FULL_AFTER,
+                                                  c10::DispatchKey::BackendSelect);
+
 // Goes on to the operator's own kernel.
 inline void CallBackend(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                         c10::Stack* stack) {
-  const c10::DispatchKeySet later(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect);
-  op.redispatchBoxed(keys & later, stack);
+  op.redispatchBoxed(keys & kBackendKeys, stack);
 }
 
 inline const c10::IValue& ArgumentOf(const c10::OperatorHandle& op, const c10::Stack& stack,
