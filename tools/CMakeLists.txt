@@ -2,7 +2,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS doctor/*.cc run/*.cc)
 add_library(laneway_tools STATIC commands.cc probe_process.cc ${sources})
 target_link_libraries(laneway_tools
   PUBLIC laneway_mps nlohmann_json::nlohmann_json
-  PRIVATE laneway_server_config CLI11::CLI11)
+  PRIVATE laneway_commands laneway_server_workers CLI11::CLI11 spdlog::spdlog)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS bench/*.cc tune/*.cc)
 add_library(laneway_bench STATIC ${sources})

@@ -4,12 +4,15 @@
 #include <iostream>
 #include <memory>
 
+#include "client/commands/flags.h"
+#include "client/commands/remote.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/base/units.h"
 #include "server/config/config.h"
 #include "tools/doctor/examine.h"
 #include "tools/doctor/report.h"
+#include "tools/run/lane.h"
 #include "tools/run/run.h"
 
 namespace laneway {
@@ -28,6 +31,7 @@ struct ToolFlags {
   int copies = 1;
   bool compare = false;
   bool json = false;
+  LaneRunOptions in_lane;
 };
 
 absl::StatusOr<int> ParseGpu(const std::string& text) {
@@ -70,8 +74,15 @@ absl::Status RunWith(const ToolFlags& flags, const std::vector<std::string>& pro
 void AddRun(CLI::App& app, Command& chosen, const std::vector<std::string>& program) {
   const auto flags = std::make_shared<ToolFlags>(ToolFlags{.share = "100%"});
   CLI::App& run =
-      *app.add_subcommand("run", "Run any CUDA program on a share of the GPU, under MPS");
-  run.footer("The program comes last: laneway run --share 30% -- python train.py");
+      *app.add_subcommand("run", "Run any CUDA program as work of a server's lane, or under MPS");
+  run.footer("The program comes last: laneway run --lane bulk -- python train.py");
+  flags->in_lane = {.program = program, .target = client::kDefaultTarget};
+  CLI::Option* lane =
+      run.add_option("--lane", flags->in_lane.lane, "Pause it while a more urgent lane has work")
+          ->type_name("NAME");
+  AddTargetFlag(run, flags->in_lane.target);
+  run.add_flag("--whole-operators", flags->in_lane.whole_operators,
+               "Cut no operator, so that results stay the same to the last bit");
   run.add_option("--share", flags->share, "The most SMs for each copy, as 30% or 40sm (100%)")
       ->type_name("SHARE");
   run.add_option("--memory", flags->memory, "The most device memory for each copy, such as 4GiB")
@@ -81,19 +92,25 @@ void AddRun(CLI::App& app, Command& chosen, const std::vector<std::string>& prog
       ->type_name("N");
   run.add_flag("--compare", flags->compare, "Run them again without MPS, and give both times");
   AddGpuFlags(run, *flags);
+  for (const char* name : {"--target", "--whole-operators"}) run.get_option(name)->needs(lane);
+  for (const char* name :
+       {"--share", "--memory", "--copies", "--compare", "--device", "--mps-directory"}) {
+    lane->excludes(name);
+  }
   run.allow_extras();
-  run.callback([&chosen, &run, flags, program] {
+  run.parse_complete_callback([&run, program] {
     if (run.remaining_size() > 0 && run.remaining().front().starts_with('-')) {
       throw CLI::ExtrasError(run.remaining());
     }
     if (program.empty() || run.remaining_size() > 0) {
       throw CLI::ValidationError(
-          "Name the program after --, as in: laneway run --share 30% -- ./train");
+          "Name the program after --, as in: laneway run --lane bulk -- ./train");
     }
-    chosen = [flags, program] {
-      const absl::Status status = RunWith(*flags, program);
-      return WithExitStatus(status, ExitStatusOf(status).value_or(kRunItselfFailed));
-    };
+  });
+  RunWithTls(run, "--lane", chosen, [flags, lane, program] {
+    const absl::Status status =
+        lane->count() != 0 ? RunInLane(flags->in_lane) : RunWith(*flags, program);
+    return WithExitStatus(status, ExitStatusOf(status).value_or(kRunItselfFailed));
   });
 }
 

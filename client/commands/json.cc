@@ -9,21 +9,23 @@
 namespace laneway::client {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceStatus, kind, name, index, sms, memory_bytes,
-                                   memory_used_bytes, neighbours)
+                                   memory_used_bytes, neighbours, pci_bus_id)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Latency, count, p50_us, p99_us)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneStatus, name, gpu_share, p99_target, sms, grid_limit,
                                    stream_priority, queue_messages, queue_bytes, max_queue_messages,
                                    max_queue_bytes, busy_seconds, latency, outcomes, target_us,
-                                   idle_p99_us, target_state, paused_seconds)
+                                   idle_p99_us, target_state, paused_seconds, piece_us)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelStatus, name, handler, lane, description, max_batch, graphs,
                                    eager_reason, latency, rows_independent, slice_rows, gates,
                                    cost_us, version, state, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SettingStatus, lane, model, isolation, sms, slices, apart,
                                    reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerStatus, pid, state, restarts, lane, sms, mps_client, model)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GatedProcessStatus, pid, name, lane, launches, gates,
+                                   cut_operators, paused_seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServerStatus, version, ready, uptime_seconds, device, isolation,
                                    isolation_requested, polling, notes, lanes, models, workers,
-                                   settings, standby)
+                                   settings, standby, gated_processes, gate_socket)
 
 namespace {
 

@@ -108,6 +108,19 @@ Table WorkerTable(const ServerStatus& status) {
   return table;
 }
 
+Table GatedTable(const ServerStatus& status) {
+  Table table = {{"GATED", "NAME", "LANE", "LAUNCHES", "GATES", "PAUSED", "OPERATORS CUT"}};
+  for (const GatedProcessStatus& process : status.gated_processes) {
+    const auto lane = std::ranges::find(status.lanes, process.lane, &LaneStatus::name);
+    const bool cuts = process.cut_operators > 0 && lane != status.lanes.end() && lane->piece_us > 0;
+    table.push_back(
+        {Cat(process.pid), process.name, process.lane, Cat(process.launches), Cat(process.gates),
+         absl::StrFormat("%.1f s", process.paused_seconds),
+         Cat(process.cut_operators, cuts ? ", to " + RoundedMicros(lane->piece_us) : "")});
+  }
+  return table;
+}
+
 Table ServerTable(const ServerStatus& status, const std::string& target) {
   Table table = {
       {"server",
@@ -151,6 +164,7 @@ absl::Status RunStatus(const StatusOptions& options, std::ostream& out) {
         << PlainTable(ModelTable(status)) << '\n';
     if (!status.settings.empty()) out << PlainTable(SettingTable(status)) << '\n';
     out << PlainTable(WorkerTable(status));
+    if (!status.gated_processes.empty()) out << '\n' << PlainTable(GatedTable(status));
   }
   if (options.ready && !status.ready) return absl::UnavailableError("the server is not ready");
   return absl::OkStatus();

@@ -98,7 +98,8 @@ LaneStatus DecodeLane(const control::Lane& lane) {
                      .target_us = lane.target_us(),
                      .idle_p99_us = lane.idle_p99_us(),
                      .target_state = lane.target_state(),
-                     .paused_seconds = lane.paused_seconds()};
+                     .paused_seconds = lane.paused_seconds(),
+                     .piece_us = lane.piece_us()};
   for (const auto& outcome : lane.outcomes()) decoded.outcomes[outcome.first] = outcome.second;
   return decoded;
 }
@@ -315,11 +316,13 @@ absl::StatusOr<ServerStatus> DecodeServerStatus(std::string_view body) {
                                  .sms = device.sms(),
                                  .memory_bytes = device.memory_bytes(),
                                  .memory_used_bytes = device.memory_used_bytes(),
-                                 .neighbours = device.neighbours()},
+                                 .neighbours = device.neighbours(),
+                                 .pci_bus_id = device.pci_bus_id()},
                       .isolation = message.isolation(),
                       .isolation_requested = message.isolation_requested(),
                       .polling = message.polling(),
-                      .notes = {message.notes().begin(), message.notes().end()}};
+                      .notes = {message.notes().begin(), message.notes().end()},
+                      .gate_socket = message.gate_socket()};
   for (const auto& lane : message.lanes()) status.lanes.push_back(DecodeLane(lane));
   for (const auto& model : message.models()) status.models.push_back(DecodeModel(model));
   const auto decode_worker = [](const control::Worker& worker) {
@@ -329,6 +332,11 @@ absl::StatusOr<ServerStatus> DecodeServerStatus(std::string_view body) {
   for (const auto& worker : message.workers()) status.workers.push_back(decode_worker(worker));
   for (const auto& worker : message.standby()) status.standby.push_back(decode_worker(worker));
   for (const auto& setting : message.settings()) status.settings.push_back(DecodeSetting(setting));
+  for (const auto& process : message.gated_processes()) {
+    status.gated_processes.push_back({process.pid(), process.name(), process.lane(),
+                                      process.launches(), process.gates(), process.cut_operators(),
+                                      process.paused_seconds()});
+  }
   return status;
 }
 

@@ -53,13 +53,17 @@ enum class Placement : std::uint8_t { kUsual, kOther };
 struct BatchSetting {
   Placement placement = Placement::kUsual;
   float least_open = 1;  // The share of its time that gates leave the batch. At 1 it never pauses.
+  Duration piece{};      // What longer operators are cut to. At 0 they stay whole.
 };
 
 struct DeviceTimes {
+  [[nodiscard]] Duration running() const { return compute - paused; }
+
   Duration compute{};
   Duration paused{};           // The part of that spent at gates.
   Duration longest_stretch{};  // Without a gate; 0 in a mode that has none.
   Duration moving{};           // The part in which kernels moved its tensors from and to the host.
+  std::uint32_t cut_operators = 0;
 };
 
 // A model that streams answers a message in steps, each of which is a batch of its own.
@@ -94,7 +98,8 @@ struct alignas(64) BatchResult {
   std::uint64_t serial;
   absl::StatusCode code;
   std::uint32_t more;  // Nonzero if the outputs are one part, and the generation can be resumed.
-  TimePoint started;   // When the device was free to begin it.
+  std::uint32_t own_process_uses_gpu;
+  TimePoint started;  // When the device was free to begin it.
   TimePoint finished;
   DeviceTimes times;
   Duration graph_alone;  // What its graph took on an idle device; 0 if it ran eagerly.

@@ -24,13 +24,21 @@ absl::StatusOr<GateSignal> GateSignal::Attach(Fd fd) {
   return GateSignal(std::move(fd), std::move(memory));
 }
 
-void GateSignal::SetBusy(std::size_t lane, std::size_t lane_count, bool busy) const {
+void GateSignal::SetWork(std::size_t lane, std::size_t lane_count, LaneWork work) const {
+  if (lane + 1 == lane_count) return;
   const std::uint32_t bit = std::uint32_t{1} << lane;
   for (std::size_t later = lane + 1; later < lane_count; ++later) {
-    if (busy) {
+    if (work.in_shared_worker) {
       claims(later) |= bit;
     } else {
       claims(later) &= ~bit;
+    }
+  }
+  for (const auto pages = pages_->Get(); const Page& page : *pages) {
+    if (work.elsewhere || (work.in_shared_worker && !page.of_shared_worker)) {
+      page.memory->word &= ~GatePage::IdleBit(lane);
+    } else {
+      page.memory->word |= GatePage::IdleBit(lane);
     }
   }
 }

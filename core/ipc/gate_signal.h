@@ -5,22 +5,42 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <span>
+#include <vector>
 
 #include "core/base/mapped_file.h"
 #include "core/base/process.h"
+#include "core/base/published.h"
+#include "core/ipc/gate_page.h"
 
 namespace laneway {
 
-// There is one for the GPU. The front end owns it and alone writes to it, and any process that is
-// given its descriptor can wait on it. It outlives every worker. Any thread may call anything.
+// Where a lane has work for the GPU.
+struct LaneWork {
+  bool operator==(const LaneWork&) const = default;
+
+  bool in_shared_worker = false;
+  bool elsewhere = false;  // In a worker of its own, the standby, or a Python model's process.
+};
+
+// There is one for the GPU. The front end owns it and alone writes to it. The worker of all lanes
+// waits on its memory, and other processes on their own pages, which it keeps in step. It outlives
+// every worker. Any thread may call anything.
 class GateSignal {
  public:
+  struct Page {
+    std::shared_ptr<GatePage> memory;
+    bool of_shared_worker = false;
+  };
+
   static absl::StatusOr<GateSignal> Create();
   static absl::StatusOr<GateSignal> Attach(Fd fd);
 
-  // Says whether `lane` has work, which closes the gates of the lanes from there to `lane_count`.
-  void SetBusy(std::size_t lane, std::size_t lane_count, bool busy) const;
+  // Work of `lane` closes the gates of the lanes from there to `lane_count`.
+  void SetWork(std::size_t lane, std::size_t lane_count, LaneWork work) const;
+  // One thread at a time may call this. A new page misses the work that has already begun.
+  void SetPages(std::vector<Page> pages) { pages_->Set(std::move(pages)); }
   // Opens every gate, whatever a broken worker has written here.
   void Clear() const;
 
@@ -35,6 +55,8 @@ class GateSignal {
 
   Fd fd_;
   MappedFile memory_;
+  std::unique_ptr<Published<std::vector<Page>>> pages_ =
+      std::make_unique<Published<std::vector<Page>>>();
 };
 
 }  // namespace laneway

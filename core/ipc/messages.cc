@@ -38,10 +38,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSpec, name, handler, file, options, inpu
                                    instances)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneSetup, name, share, origin, served, polls)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSetup, spec, origin, reach, index)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSetup, device, isolation, watch_neighbours, starts_gently,
-                                   slot_bytes, lanes, models)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSetup, device, isolation, watch_neighbours,
+                                   beside_model_processes, starts_gently, slot_bytes, lanes, models)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceReport, kind, index, name, sms, memory, isolation, mps,
-                                   exclusive, notes)
+                                   exclusive, pci_bus_id, notes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneReport, sms, grid_limit, stream_priority, other_sms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WarmUp, lane, bytes, nanoseconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelReport, inputs, outputs, rows_independent, description,

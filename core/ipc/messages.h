@@ -39,6 +39,10 @@ struct ModelSetup {
   [[nodiscard]] Reach ReachOf(std::size_t lane) const {
     return reach.empty() ? Reach::kRouted : reach.at(lane);
   }
+  [[nodiscard]] std::size_t FirstRoutedLane() const {
+    const auto routed = std::ranges::find(reach, Reach::kRouted);
+    return routed != reach.end() ? static_cast<std::size_t>(routed - reach.begin()) : 0;
+  }
 
   ModelSpec spec;
   std::string origin;        // Begins an error about this model.
@@ -50,6 +54,8 @@ struct WorkerSetup {
   DeviceChoice device;
   Isolation isolation = Isolation::kAuto;
   bool watch_neighbours = false;
+  // For the worker of all lanes: whether some lanes' work runs in other processes too.
+  bool beside_model_processes = false;
   bool starts_gently = false;  // Whether to rest between warm-ups, since another worker is serving.
   std::uint64_t slot_bytes = 0;  // Room for a batch's inputs, and as much for its outputs.
   std::vector<LaneSetup> lanes;
@@ -65,6 +71,7 @@ struct DeviceReport {
   Isolation isolation = Isolation::kNone;  // In force; never kAuto.
   bool mps = false;                        // Whether the driver says that it is an MPS client.
   bool exclusive = false;                  // Whether the card takes one process at a time.
+  std::string pci_bus_id;                  // Empty on the cpu device.
   std::vector<std::string> notes;          // What was chosen for the user, and why.
 };
 

@@ -17,7 +17,10 @@ absl::StatusOr<ModelLink*> ModelLink::Open() {
   LANEWAY_ASSIGN_OR_RETURN(WorkerSetup setup, ReceiveSetup(kControlFd, Clock::now() + kSetupLimit));
   LANEWAY_ASSIGN_OR_RETURN(Channel channel,
                            Channel::Attach(Fd(kChannelFd), setup.lanes.size(), setup.slot_bytes));
-  auto* link = new ModelLink(std::move(setup), std::move(channel));
+  const absl::StatusOr<ModelGates> gates = ModelGates::Load();
+  if (!gates.ok()) SendReport(kControlFd, gates.status()).IgnoreError();
+  LANEWAY_RETURN_IF_ERROR(gates.status());
+  auto* link = new ModelLink(std::move(setup), std::move(channel), *gates);
   ChannelHeader& header = link->channel_.header();
   header.device_open = 1;
   ReportCrashes(header);
@@ -52,6 +55,7 @@ std::optional<ModelLink::Job> ModelLink::TryTake() {
     if (const auto slot = channel_.mailbox(lane).submitted.Pop(cursors_[lane])) {
       ++taken_;
       started_ = Clock::now();
+      gates_.SetLane(lane);
       return job_ = {lane, *slot};
     }
   }
@@ -81,6 +85,7 @@ void ModelLink::Finish(const absl::Status& verdict, bool more) {
   result.serial = slot.request.serial;
   result.code = verdict.code();
   result.more = more ? 1 : 0;
+  result.own_process_uses_gpu = gates_.UsesCuda() ? 1 : 0;
   result.started = started_;
   result.finished = Clock::now();
   result.times = {.compute = result.finished - started_};

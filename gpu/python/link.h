@@ -9,6 +9,7 @@
 
 #include "core/ipc/channel.h"
 #include "core/ipc/messages.h"
+#include "gpu/python/model_gates.h"
 
 namespace laneway {
 
@@ -36,13 +37,17 @@ class ModelLink {
   void Finish(const absl::Status& verdict, bool more);
 
  private:
-  ModelLink(WorkerSetup setup, Channel channel)
-      : setup_(std::move(setup)), channel_(std::move(channel)), cursors_(setup_.lanes.size()) {}
+  ModelLink(WorkerSetup setup, Channel channel, ModelGates gates)
+      : setup_(std::move(setup)),
+        channel_(std::move(channel)),
+        gates_(gates),
+        cursors_(setup_.lanes.size()) {}
 
   std::optional<Job> TryTake();
 
   const WorkerSetup setup_;
   const Channel channel_;
+  const ModelGates gates_;
   std::vector<std::uint32_t> cursors_;  // By lane.
   std::atomic<bool> serving_ = false;
   std::atomic<bool> dismissed_ = false;

@@ -28,6 +28,7 @@ struct Job {
   const ModelInstance& instance;
   BatchPlan& plan;
   float least_open = 1;
+  Duration piece{};  // If it runs eagerly, longer operators are cut to this.
 };
 
 // One lane's part of a device, in one placement. Only the lane's thread may use it, from within
@@ -76,8 +77,9 @@ class Device {
 
   [[nodiscard]] virtual const DeviceReport& report() const = 0;
   [[nodiscard]] virtual Placements placements(std::size_t lane) = 0;
-  // Empty on the cpu device.
-  [[nodiscard]] virtual std::string pci_bus_id() const { return ""; }
+  // Call it after loading models, whose libraries may bring their own CUPTI. Returns notes on what
+  // the launch gates cannot do.
+  virtual std::vector<std::string> StartLaunchGates() { return {}; }
   // Call it from the thread that opened the device.
   [[nodiscard]] virtual std::uint64_t MemoryUsed() const = 0;
 };

@@ -115,7 +115,7 @@ void ExecutionContext::Start(std::uint32_t slot, LaneModel& entry, std::size_t p
   running.cache = entry.cache.get();
   running.launched = Clock::now();
   running.ran = nullptr;
-  running.bucket = nullptr;
+  running.bucket = running.passed_over = nullptr;
   const auto inputs = std::span(memory.request.inputs).first(model.declared().inputs.size());
   absl::StatusOr<BatchPlan> plan =
       PlanBatch(model.instance(), Places(inputs.begin(), inputs.end()), channel_.slot_bytes());
@@ -130,6 +130,11 @@ void ExecutionContext::Start(std::uint32_t slot, LaneModel& entry, std::size_t p
     running.cached_bucket = entry.cache->Find(inputs, placement);
     running.bucket = running.cached_bucket.get();
   }
+  const BatchSetting& setting = memory.request.setting;
+  if (running.bucket != nullptr &&
+      running.bucket->cuts.Wanted(setting.piece, running.bucket->alone)) {
+    running.passed_over = std::exchange(running.bucket, nullptr);
+  }
   if (running.bucket != nullptr) {
     PadTensors(memory.inputs.data(), running.plan.inputs, running.bucket->plan.inputs);
     running.ran = &running.bucket->plan;
@@ -139,7 +144,7 @@ void ExecutionContext::Start(std::uint32_t slot, LaneModel& entry, std::size_t p
   if (last_used_ != &model.device()) model.device().Follow(*last_used_);
   last_used_ = &model.device();
   running.verdict = model.Launch(
-      {slot, model.instance(), *running.ran, memory.request.setting.least_open}, graph);
+      {slot, model.instance(), *running.ran, setting.least_open, setting.piece}, graph);
 }
 
 absl::StatusOr<bool> ExecutionContext::TryFinish(std::uint32_t slot) {
@@ -155,8 +160,12 @@ absl::StatusOr<bool> ExecutionContext::TryFinish(std::uint32_t slot) {
   result.code = running.verdict.code();
   result.started = std::max(running.launched, last_finish_);
   result.times = *times;
-  if (running.cached_bucket) {
-    running.bucket->alone = std::min(running.bucket->alone, times->compute - times->paused);
+  if (running.passed_over != nullptr) running.passed_over->cuts.RecordEager(*times);
+  if (running.bucket != nullptr) {
+    running.bucket->cuts.RecordGraph(*times);
+    if (running.cached_bucket) {
+      running.bucket->alone = std::min(running.bucket->alone, times->running());
+    }
   }
   result.graph_alone = running.bucket != nullptr ? running.bucket->alone : Duration::zero();
   result.finished = last_finish_ = Clock::now();

@@ -66,7 +66,8 @@ class ExecutionContext {
     BatchPlan plan;            // Of the batch as it came.
     BatchPlan* ran = nullptr;  // That, or its bucket's; null if nothing was launched.
     Bucket* bucket = nullptr;
-    std::shared_ptr<Bucket> cached_bucket;  // Keeps that alive if the cache evicts it.
+    Bucket* passed_over = nullptr;          // Set instead if the batch runs eagerly, to be cut.
+    std::shared_ptr<Bucket> cached_bucket;  // Keeps either alive if the cache evicts it.
     absl::Status verdict;
     TimePoint launched;
   };

@@ -60,10 +60,10 @@ std::uint32_t CountOthers(const Neighbours& neighbours, bool mps) {
   return static_cast<std::uint32_t>(std::max<std::int64_t>(others, 0));
 }
 
-std::optional<Neighbours> WatchNeighbours(const Worker& worker, WorkerReport& report) {
+std::optional<Neighbours> WatchNeighbours(WorkerReport& report) {
   if (report.device.kind != DeviceKind::kCuda) return std::nullopt;
   absl::StatusOr<Neighbours> neighbours =
-      Neighbours::Open(worker.device().pci_bus_id(), report.device.index);
+      Neighbours::Open(report.device.pci_bus_id, report.device.index);
   const absl::Status works = neighbours.ok() ? neighbours->List().status() : neighbours.status();
   if (works.ok()) return *std::move(neighbours);
   report.device.notes.push_back(
@@ -121,7 +121,7 @@ int RunWorker() {
   ends_in_order = true;
   WorkerReport report = (*worker)->report();
   const std::optional<Neighbours> neighbours =
-      setup->watch_neighbours ? WatchNeighbours(**worker, report) : std::nullopt;
+      setup->watch_neighbours ? WatchNeighbours(report) : std::nullopt;
   if (!SendReport(kControlFd, report).ok()) return EXIT_FAILURE;
   ServeCommands(**worker, *channel, neighbours);
   return EXIT_SUCCESS;

@@ -98,8 +98,9 @@ absl::Status PlacedModel::WarmBucket(std::int64_t rows, std::int64_t length) {
     buckets_.push_back({.plan = *std::move(plan)});
     return absl::OkStatus();
   }
-  LANEWAY_ASSIGN_OR_RETURN(const Duration warm, RunZeros({0, *instance_, *plan}, nullptr, verdict));
-  warm_ups_.push_back({lane_, EndOf(plan->inputs), warm.count()});
+  LANEWAY_ASSIGN_OR_RETURN(const DeviceTimes warm,
+                           RunZeros({0, *instance_, *plan}, nullptr, verdict));
+  warm_ups_.push_back({lane_, EndOf(plan->inputs), warm.running().count()});
   return absl::OkStatus();
 }
 
@@ -121,8 +122,9 @@ absl::Status PlacedModel::CaptureBucket(std::size_t index, std::uint32_t slot) {
   absl::Status verdict;
   // A graph's first replay is slower than the rest.
   for (int replay = 0; replay < (slot == 0 ? 3 : 1); ++replay) {
-    LANEWAY_ASSIGN_OR_RETURN(const Duration time, RunZeros(job, graph->get(), verdict));
-    bucket.alone = std::min(bucket.alone, time);
+    LANEWAY_ASSIGN_OR_RETURN(const DeviceTimes times, RunZeros(job, graph->get(), verdict));
+    bucket.alone = std::min(bucket.alone, times.running());
+    bucket.cuts.RecordGraph(times);
   }
   bucket.graphs.at(slot) = *std::move(graph);
   return absl::OkStatus();
@@ -132,8 +134,8 @@ void PlacedModel::ZeroInputs(const Job& job) const {
   std::memset(channel_->slot(lane_, job.slot).inputs.data(), 0, EndOf(job.plan.inputs));
 }
 
-absl::StatusOr<Duration> PlacedModel::RunZeros(const Job& job, const Graph* graph,
-                                               absl::Status& verdict) const {
+absl::StatusOr<DeviceTimes> PlacedModel::RunZeros(const Job& job, const Graph* graph,
+                                                  absl::Status& verdict) const {
   ZeroInputs(job);
   verdict = Launch({job.slot, job.instance, job.plan, warm_up_least_open_}, graph);
   for (;; std::this_thread::yield()) {
@@ -142,7 +144,7 @@ absl::StatusOr<Duration> PlacedModel::RunZeros(const Job& job, const Graph* grap
     const std::optional<DeviceTimes>& done = *polled;
     if (!done) continue;
     verdict.Update(Refusal(job.slot));
-    return done->compute - done->paused;
+    return *done;
   }
 }
 

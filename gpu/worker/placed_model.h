@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/ipc/channel.h"
+#include "gpu/worker/cut_trial.h"
 #include "gpu/worker/device.h"
 
 namespace laneway {
@@ -25,6 +26,7 @@ struct Bucket {
   std::array<std::unique_ptr<Graph>, kSlotsPerContext> graphs;
   // The shortest time that it has taken, which stands for its time on an idle device.
   Duration alone = Duration::max();
+  CutTrial cuts;
 };
 
 // Only the thread that occupies its device may use or destroy it.
@@ -74,8 +76,8 @@ class PlacedModel {
   absl::Status CaptureBucket(std::size_t index, std::uint32_t slot);
   void FinishPreparing();
   void ZeroInputs(const Job& job) const;
-  absl::StatusOr<Duration> RunZeros(const Job& job, const Graph* graph,
-                                    absl::Status& verdict) const;
+  absl::StatusOr<DeviceTimes> RunZeros(const Job& job, const Graph* graph,
+                                       absl::Status& verdict) const;
 
   const Model& model_;
   LaneDevice* device_;

@@ -62,6 +62,8 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(Options options, const Cha
     channel.header().loading = static_cast<std::uint32_t>(model.index + 1);
     LANEWAY_RETURN_IF_ERROR(WithContext(worker->Load(model), model.origin));
   }
+  std::ranges::move(worker->device_->StartLaunchGates(),
+                    std::back_inserter(worker->report_.device.notes));
   // One at a time: the most urgent lane gets its memory first, and no capture meets other work.
   for (const auto& [lane, thread] : worker->lanes_) {
     LANEWAY_RETURN_IF_ERROR(worker->PrepareLane(lane));
@@ -146,6 +148,13 @@ absl::Status Worker::Load(const ModelSetup& setup) {
                            Model::Load(setup.spec, report_.device, options_.builtin_dir));
   Loaded& loaded = models_[setup.index] = {.report = model->declared()};
   loaded.report.notes = NotesOnRows(setup.spec, loaded.report);
+  if (serving_) {
+    for (std::string& note : device_->StartLaunchGates()) {
+      if (std::ranges::count(report_.device.notes, note) == 0) {
+        loaded.report.notes.push_back(std::move(note));
+      }
+    }
+  }
   loaded.model = std::move(model);
   table_.Add(setup.index, *loaded.model);
   return absl::OkStatus();

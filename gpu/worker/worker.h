@@ -34,7 +34,6 @@ class Worker {
 
   // As of the start.
   [[nodiscard]] const WorkerReport& report() const { return report_; }
-  [[nodiscard]] const Device& device() const { return *device_; }
 
   // The lanes go on serving meanwhile.
   absl::StatusOr<ModelReport> Execute(const ModelCommand& command);

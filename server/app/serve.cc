@@ -37,15 +37,16 @@ struct ServerParts {
   const Config config;
   Metrics metrics;
   CatalogStore catalogs;
-  const GateSignal gates;
+  GateSignal gates;
   ModelControlQueue requests;
   WorkerTable workers;
   WorkerTable model_processes;
   ControlLoop control;
+  GatedProcesses gated{config, gates, control, metrics};
   ProcessLauncher launcher{config, gates};
   Dispatcher dispatcher{config, metrics, control, gates};
   Service service{config, catalogs, control, dispatcher, metrics};
-  const ServerView view{config,  catalogs, workers,  model_processes,
+  const ServerView view{config,  catalogs, workers,  model_processes, gated,
                         metrics, service,  requests, control};
 };
 
@@ -89,10 +90,13 @@ absl::Status Run(ServerParts& parts, const ConfigSource& source, Signals& signal
     scrape.Counter("log_lines_dropped_total", "Lines that standard error did not take in time.", {},
                    DroppedLogLines());
   });
-  if (!endpoint.ok()) {
+  const absl::Status opened =
+      endpoint.ok() ? parts.gated.Listen(front_end->address().ToString()) : endpoint.status();
+  if (!opened.ok()) {
     parts.requests.Close();
-    return endpoint.status();
+    return opened;
   }
+  parts.launcher.GateThrough(parts.gated.socket());
 
   SupervisorThread supervising(supervisor);
   AddressSpaceWatch address_space;

@@ -9,7 +9,8 @@
 namespace laneway {
 
 void StatusLog::CountNeighbours() {
-  // The first worker's count includes the other workers, and is up to 2 s old.
+  // The first worker's count includes the other workers and the gated processes, and is up to 2 s
+  // old.
   constexpr Duration kCountSettles = std::chrono::seconds(3);
   const std::shared_ptr<const std::vector<WorkerStatus>> workers = server_.workers.Get();
   const auto steady = [](const WorkerStatus& worker) {
@@ -17,11 +18,15 @@ void StatusLog::CountNeighbours() {
   };
   const std::int64_t running =
       std::ranges::count(*workers, WorkerPhase::kReady, &WorkerStatus::phase);
-  if (std::exchange(running_, running) != running || !std::ranges::all_of(*workers, steady)) {
+  const std::int64_t gated = std::ranges::count_if(*server_.gated.List(), [](const auto& process) {
+    return process.on_gpu && process.role != GatedRole::kLaneWorker;
+  });
+  if (std::exchange(running_, running + gated) != running + gated ||
+      !std::ranges::all_of(*workers, steady)) {
     pool_steady_since_ = Clock::now();
   }
   if (Clock::now() - pool_steady_since_ < kCountSettles) return;
-  const std::int64_t own = PlanOf(server_.config.isolation).mps() ? 0 : running - 1;
+  const std::int64_t own = PlanOf(server_.config.isolation).mps() ? gated : gated + running - 1;
   const std::int64_t others = workers->front().other_processes;
   const int count = static_cast<int>(std::clamp<std::int64_t>(others - own, 0, INT16_MAX));
   if (neighbours_.exchange(count) == count) return;

@@ -30,7 +30,7 @@ class StatusLog {
   std::atomic<int>& neighbours_;
   std::vector<TargetState> logged_;
   std::vector<bool> answering_;
-  std::int64_t running_ = 0;  // Workers.
+  std::int64_t running_ = 0;  // Workers and gated processes.
   TimePoint pool_steady_since_;
 };
 

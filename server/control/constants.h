@@ -88,6 +88,16 @@ struct ControlConstants {
   static constexpr Duration kMinSlice =
       std::chrono::microseconds(500);  // The host must keep ahead of the slices.
 
+  // Cutting operators.
+
+  // An urgent message waits for what is left of the piece that is running, and not for all of it.
+  static constexpr double kPieceOverAllowance = 0.8;
+  // A product's shortest piece, one wave of tiles, is about this long.
+  static constexpr Duration kShortestPiece = std::chrono::microseconds(100);
+  static constexpr Duration kLongestPiece = std::chrono::seconds(1);
+  // Lengths come in steps, since each new one brings new shapes to warm up.
+  static constexpr double kPieceStep = 1.25;
+
   // Other processes on the GPU.
 
   // The driver's time slice is about 2 ms.

@@ -50,7 +50,7 @@ Plan ControlLoop::PlanMessage(const Catalog& catalog, std::size_t lane, const Me
     // Rows that differ in size can be joined, but are never sliced.
     const bool uneven = std::ranges::any_of(report.inputs, of_bytes) ||
                         std::ranges::any_of(report.outputs, of_bytes);
-    return PlanWith(Setting(), uneven ? 0 : size.rows, spec, report, 1);
+    return PlanWith(Setting(), uneven ? 0 : size.rows, spec, report, BatchSetting());
   }
   Plan plan = policy()->PlanFor(lane, size, backlog, catalog.config.models[size.model].spec,
                                 catalog.report.models[size.model]);
@@ -126,6 +126,7 @@ void ControlLoop::Update(const Catalog& catalog, std::span<const std::size_t> fr
   } else {
     controller_.emplace(catalog.config, catalog.report);
     controller_->SetLoading(loading_, Clock::now());
+    controller_->SetGatedLane(gated_lane_);
   }
   policy_.Set(controller_->MakePolicy(Clock::now(), /*every_kind=*/true));
 }
@@ -139,6 +140,13 @@ void ControlLoop::SetNeighbours(bool present) {
   const MutexLock lock(mutex_);
   ApplyEvents();
   controller_->SetNeighbours(present);
+}
+
+void ControlLoop::SetGatedLane(std::size_t lane) {
+  const MutexLock lock(mutex_);
+  ApplyEvents();
+  gated_lane_ = lane;
+  if (controller_) controller_->SetGatedLane(lane);
 }
 
 void ControlLoop::SetLoading(bool loading) {

@@ -54,6 +54,8 @@ class ControlLoop {
   void Update(const Catalog& catalog, std::span<const std::size_t> fresh);
   void Flush();
   void SetNeighbours(bool present);
+  // It may come before Update.
+  void SetGatedLane(std::size_t lane);
   // While it is set, no idle p99 is learned. It may be repeated, and may come before Update.
   void SetLoading(bool loading);
   [[nodiscard]] ControllerView View();
@@ -84,6 +86,7 @@ class ControlLoop {
   Mutex mutex_;
   std::optional<Controller> controller_ ABSL_GUARDED_BY(mutex_);
   bool loading_ ABSL_GUARDED_BY(mutex_) = false;
+  std::size_t gated_lane_ ABSL_GUARDED_BY(mutex_) = 0;
   TimePoint next_full_policy_ ABSL_GUARDED_BY(mutex_);
   std::atomic<TimePoint> last_event_;
   std::jthread thread_;

@@ -117,6 +117,26 @@ float Controller::LeastOpen(std::size_t lane) const {
   return static_cast<float>(std::min(share, 1.0));
 }
 
+// 0 if no more urgent lane has a target.
+Duration Controller::PieceFor(std::size_t lane, TimePoint now) const {
+  const Duration allowance = DemandOn(lane, now).allowance;
+  if (allowance > ControlConstants::kLongestPiece) return {};
+  Duration piece = ControlConstants::kShortestPiece;
+  while (Scaled(piece, ControlConstants::kPieceStep) <=
+         Scaled(allowance, ControlConstants::kPieceOverAllowance)) {
+    piece = Scaled(piece, ControlConstants::kPieceStep);
+  }
+  return piece;
+}
+
+// Where even the shortest piece is too long, it is a fence that meets the target, and cuts only
+// cost.
+BatchSetting Controller::GatedSetting(std::size_t lane, TimePoint now) const {
+  const bool cuts =
+      granted_.pausing && DemandOn(lane, now).allowance >= ControlConstants::kShortestPiece;
+  return {.least_open = LeastOpen(lane), .piece = cuts ? PieceFor(lane, now) : Duration()};
+}
+
 Plan Controller::Choose(std::size_t lane, const MessageSize& size, bool backlog, TimePoint now) {
   const ModelSpec& spec = config_.models[size.model].spec;
   Setting setting;
@@ -140,7 +160,8 @@ Plan Controller::Choose(std::size_t lane, const MessageSize& size, bool backlog,
                                ": ", kReasonTexts.at(static_cast<std::size_t>(view.why))));
     }
   }
-  Plan plan = PlanWith(setting, size.rows, spec, report_.models[size.model], LeastOpen(lane));
+  Plan plan =
+      PlanWith(setting, size.rows, spec, report_.models[size.model], GatedSetting(lane, now));
   for (const Lane& later : lanes_) {
     for (const Run& run : later.runs) {
       const bool apart = lane == 0 && run.ended > now && run.plan.setting.apart;
@@ -161,7 +182,8 @@ Policy Controller::MakePolicy(TimePoint now, bool every_kind) {
   Policy policy{.costs = costs_.Snapshot()};
   auto settings = std::make_shared<Policy::NextSettings>();
   for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
-    policy.least_open.push_back(LeastOpen(lane));
+    policy.gated.push_back(GatedSetting(lane, now));
+    policy.pieces.push_back(PieceFor(lane, now));
     for (const auto& [kind, search] : lanes_[lane].searches) {
       const auto known = next_settings_->find(kind);
       const bool stands = !every_kind && &search != lanes_[lane].latest_plan.search;
@@ -217,7 +239,7 @@ void Controller::Record(std::size_t lane, std::uint32_t slot, const BatchDone& b
   const double parts =
       static_cast<double>(batch.whole_bytes + 1) / static_cast<double>(batch.bytes + 1);
   const Duration whole_running = Scaled(running, parts);
-  bool contended = false;
+  bool contended = gated_lane_ > lane;
   for (std::size_t other = 0; other < lanes_.size(); ++other) {
     contended = contended || (other != lane && RunBeside(other, batch) != nullptr);
   }
@@ -243,7 +265,8 @@ void Controller::Record(std::size_t lane, std::uint32_t slot, const BatchDone& b
         {.seconds_per_byte = ToSeconds(running) / static_cast<double>(batch.bytes + 1),
          .running = whole_running,
          .paused_share = ToSeconds(batch.times.paused) / ToSeconds(running + batch.times.paused),
-         .longest_stretch = batch.times.longest_stretch},
+         .longest_stretch = batch.times.longest_stretch,
+         .cut = batch.times.cut_operators != 0},
         running);
   }
   if (own.watch) {
@@ -264,7 +287,10 @@ void Controller::AttributeDelay(std::size_t lane, const BatchDone& batch, Durati
   Lane& own = lanes_[lane];
   if (!own.watch) return;
   absl::InlinedVector<const Plan*, 2> beside;
-  bool room = true;  // Whether SMs were kept free, so that its first kernel began at once.
+  // A gated process has the whole GPU until it reaches its gate.
+  const bool beside_process = gated_lane_ > lane;
+  bool room =
+      !beside_process;  // Whether SMs were kept free, so that its first kernel began at once.
   for (std::size_t later = lane + 1; later < lanes_.size(); ++later) {
     const Run* run = RunBeside(later, batch);
     if (run == nullptr) continue;
@@ -283,11 +309,12 @@ void Controller::AttributeDelay(std::size_t lane, const BatchDone& batch, Durati
   Duration delay = batch.times.compute - batch.times.paused - alone;
   if (!room) delay += launch - own.launch_time;
   // No setting shortens another process's turn, so none is blamed for it.
-  if (room || beside.empty()) own.turns.Record(launch, now);
+  const bool had_company = beside_process || !beside.empty();
+  if (room || !had_company) own.turns.Record(launch, now);
   const Duration turn = neighbours_ ? own.turns.Turn(now) : Duration::zero();
   own.watch->SetCrowded(turn != Duration::zero());
   delay -= turn;
-  if (beside.empty() || delay < Duration::zero()) delay = {};
+  if (!had_company || delay < Duration::zero()) delay = {};
   for (const TimePoint received : batch.received) {
     // A message that queued behind a delayed batch was delayed by that too.
     const Duration total = delay + own.watch->DelayAhead(received);

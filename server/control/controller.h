@@ -79,6 +79,8 @@ class Controller {
   void Update(Config config, WorkerReport report, std::span<const std::size_t> fresh);
   // Whether other processes are on the GPU.
   void SetNeighbours(bool present) { neighbours_ = present; }
+  // The last lane for which a gated process is launching work; 0 if there is none.
+  void SetGatedLane(std::size_t lane) { gated_lane_ = lane; }
   // Whether a worker is loading, warming or freeing a model, or starting.
   void SetLoading(bool loading, TimePoint now);
 
@@ -136,6 +138,8 @@ class Controller {
   [[nodiscard]] Prepared PreparedFor(std::size_t lane, const MessageSize& size) const;
   [[nodiscard]] Demand DemandOn(std::size_t lane, TimePoint now) const;
   [[nodiscard]] float LeastOpen(std::size_t lane) const;
+  [[nodiscard]] Duration PieceFor(std::size_t lane, TimePoint now) const;
+  [[nodiscard]] BatchSetting GatedSetting(std::size_t lane, TimePoint now) const;
   [[nodiscard]] const Run* RunBeside(std::size_t lane, const BatchDone& batch) const;
   void AttributeDelay(std::size_t lane, const BatchDone& batch, Duration alone, TimePoint now);
   [[nodiscard]] SettingView Describe(std::size_t lane, std::size_t model,
@@ -151,6 +155,7 @@ class Controller {
   std::vector<Lane> lanes_;
   Isolation latest_mode_;
   bool neighbours_ = false;
+  std::size_t gated_lane_ = 0;
   std::vector<std::string> log_lines_;
   std::shared_ptr<const Policy::NextSettings> next_settings_ =
       std::make_shared<Policy::NextSettings>();

@@ -18,11 +18,13 @@ std::int64_t RowsPerSlice(std::int64_t rows, int slices, std::span<const std::in
 }
 
 Plan PlanWith(const Setting& setting, std::int64_t rows, const ModelSpec& spec,
-              const ModelReport& report, float least_open) {
-  Plan plan{.batch = {setting.whole ? Placement::kOther : Placement::kUsual,
-                      setting.gate ? least_open : 1},
+              const ModelReport& report, const BatchSetting& gated) {
+  Plan plan{.batch = setting.gate ? gated : BatchSetting(),
             .slice_rows = spec.slice_rows.value_or(0),
             .setting = setting};
+  plan.batch.placement = setting.whole ? Placement::kOther : Placement::kUsual;
+  // Slices shorten every kernel, and keep their graphs.
+  if (RowsPerSlice(rows, 2, report.slice_sizes) != 0) plan.batch.piece = {};
   if (plan.slice_rows == 0)
     plan.slice_rows = RowsPerSlice(rows, setting.slices, report.slice_sizes);
   if (plan.slice_rows >= rows) plan.slice_rows = 0;
@@ -33,7 +35,7 @@ Plan Policy::PlanFor(std::size_t lane, const MessageSize& size, bool backlog, co
                      const ModelReport& report) const {
   const auto found = settings->find(MessageKind(lane, size));
   const Setting setting = found != settings->end() ? found->second.at(backlog ? 1 : 0) : Setting();
-  return PlanWith(setting, size.rows, spec, report, least_open[lane]);
+  return PlanWith(setting, size.rows, spec, report, gated[lane]);
 }
 
 }  // namespace laneway

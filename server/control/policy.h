@@ -44,9 +44,9 @@ struct MessageKind {
 // the row counts that have graphs.
 std::int64_t RowsPerSlice(std::int64_t rows, int slices, std::span<const std::int64_t> prepared);
 
-// `least_open` is the share of its time that gates leave the lane; 1 if it has none.
+// `gated` is how the lane's batches run if they have gates.
 Plan PlanWith(const Setting& setting, std::int64_t rows, const ModelSpec& spec,
-              const ModelReport& report, float least_open);
+              const ModelReport& report, const BatchSetting& gated);
 
 struct Policy {
   // For a kind's next message: without another waiting behind it, and with one.
@@ -57,7 +57,9 @@ struct Policy {
                              const ModelSpec& spec, const ModelReport& report) const;
 
   CostSnapshot costs;
-  std::vector<float> least_open;  // By lane.
+  // By lane: how a gated batch runs, and what a gated process cuts its operators to.
+  std::vector<BatchSetting> gated;
+  std::vector<Duration> pieces;
   std::shared_ptr<const NextSettings> settings;
 };
 

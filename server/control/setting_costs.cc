@@ -25,6 +25,7 @@ void SettingCosts::Record(const Setting& setting, const Work& work, Duration too
   own.work.running += (work.running - own.work.running) / 4;
   own.work.paused_share += (work.paused_share - own.work.paused_share) / 16;
   own.work.longest_stretch += (work.longest_stretch - own.work.longest_stretch) / 4;
+  own.work.cut = own.work.cut || work.cut;
   if (setting != in_force_) return;
 
   const bool was_steady = speed_.steady();

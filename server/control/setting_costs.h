@@ -25,6 +25,7 @@ struct Work {
   // The longest time between two gates, which is not scaled up. 0 where gates are so close that
   // slices cannot help.
   Duration longest_stretch{};
+  bool cut = false;  // Whether long operators have been cut to suit the target.
 };
 
 class SettingCosts {

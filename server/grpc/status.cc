@@ -84,6 +84,22 @@ void DescribeDevice(const ServerView& server, const DeviceReport& report, contro
   out.set_memory_bytes(report.memory);
   out.set_memory_used_bytes(server.DeviceMemoryUsed());
   out.set_neighbours(server.metrics.neighbours);
+  out.set_pci_bus_id(report.pci_bus_id);
+}
+
+void DescribeGatedProcesses(const ServerView& server, control::StatusResponse& out) {
+  out.set_gate_socket(server.gated.socket());
+  for (const auto processes = server.gated.List(); const GatedProcess& process : *processes) {
+    if (process.lane == 0) continue;
+    control::GatedProcess& row = *out.add_gated_processes();
+    row.set_pid(process.pid);
+    row.set_name(process.name);
+    row.set_lane(server.config.lanes[process.lane].name);
+    row.set_launches(process.launches);
+    row.set_gates(process.gates);
+    row.set_cut_operators(process.cut_operators);
+    row.set_paused_seconds(ToSeconds(process.paused));
+  }
 }
 
 // Adds what the controller has learned and chosen.
@@ -96,6 +112,7 @@ void DescribeController(const ServerView& server, const Catalog& catalog,
     const LaneView& seen = view.lanes[i];
     control::Lane& lane = *out.mutable_lanes(static_cast<int>(i));
     lane.set_sms(seen.sms);
+    lane.set_piece_us(ToMicros(server.control.policy()->pieces.at(i)));
     lane.set_target_us(ToMicros(seen.target.value_or(Duration::zero())));
     lane.set_idle_p99_us(ToMicros(seen.idle_p99.value_or(Duration::zero())));
     lane.set_target_state(kTargetStateNames.at(static_cast<std::size_t>(seen.state)));
@@ -160,6 +177,7 @@ absl::StatusOr<control::StatusResponse> Describe(const ServerView& server,
   if (catalog->loaded) {
     DescribeDevice(server, catalog->report.device, *response.mutable_device());
     DescribeController(server, *catalog, response);
+    DescribeGatedProcesses(server, response);
   }
   return response;
 }

@@ -67,6 +67,8 @@ void Batch::RecordMetrics(const BatchDone& done, bool failed) const {
   entry.statistics->executions.fetch_add(1, std::memory_order_relaxed);
   metrics.busy_ns.fetch_add(done.times.compute.count(), std::memory_order_relaxed);
   metrics.paused_ns.fetch_add(done.times.paused.count(), std::memory_order_relaxed);
+  metrics.cut_operators.fetch_add(done.times.cut_operators, std::memory_order_relaxed);
+  if (memory().result.own_process_uses_gpu != 0) entry.live->own_process_uses_gpu = true;
   if (done.graph_alone != Duration::zero()) ++metrics.graph_batches;
   metrics.batch_messages.Record(std::ssize(messages));
   if (failed) return;

@@ -12,6 +12,7 @@ void FairQueue::Admit(const Ticket& ticket) {
   ++share.messages;
   ++messages_;
   own_process_messages_ += ticket.own_process ? 1 : 0;
+  own_process_gpu_messages_ += ticket.own_process_uses_gpu ? 1 : 0;
   share.bytes += ticket.bytes;
   bytes_ += ticket.bytes;
 }
@@ -42,6 +43,7 @@ void FairQueue::Forget(const Ticket& ticket) {
   --share.messages;
   --messages_;
   own_process_messages_ -= ticket.own_process ? 1 : 0;
+  own_process_gpu_messages_ -= ticket.own_process_uses_gpu ? 1 : 0;
 }
 
 void FairQueue::Slice(const Ticket& whole, std::uint64_t count) {
@@ -56,7 +58,8 @@ void FairQueue::Slice(const Ticket& whole, std::uint64_t count) {
                        .cost = rest.cost / static_cast<std::int64_t>(count),
                        .slice = true,
                        .standby = rest.standby,
-                       .own_process = rest.own_process};
+                       .own_process = rest.own_process,
+                       .own_process_uses_gpu = rest.own_process_uses_gpu};
     rest.bytes -= slice.bytes;
     rest.cost -= slice.cost;
     Push(slice);

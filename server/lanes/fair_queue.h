@@ -50,6 +50,7 @@ class FairQueue {
   [[nodiscard]] TimePoint next_expiry() const;
   [[nodiscard]] std::uint64_t messages() const { return messages_; }
   [[nodiscard]] std::uint64_t own_process_messages() const { return own_process_messages_; }
+  [[nodiscard]] std::uint64_t own_process_gpu_messages() const { return own_process_gpu_messages_; }
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
 
  private:
@@ -82,6 +83,7 @@ class FairQueue {
   Duration most_used_{};
   std::uint64_t messages_ = 0;
   std::uint64_t own_process_messages_ = 0;
+  std::uint64_t own_process_gpu_messages_ = 0;
   std::uint64_t bytes_ = 0;
 };
 

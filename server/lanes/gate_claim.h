@@ -13,15 +13,15 @@ class GateClaim {
   GateClaim(const GateSignal& gates, std::size_t lane, std::size_t lane_count)
       : gates_(gates), lane_(lane), lane_count_(lane_count) {}
 
-  void Set(bool held) {
-    if (std::exchange(held_, held) != held) gates_.SetBusy(lane_, lane_count_, held);
+  void Set(LaneWork work) {
+    if (std::exchange(work_, work) != work) gates_.SetWork(lane_, lane_count_, work);
   }
 
  private:
   const GateSignal& gates_;
   const std::size_t lane_;
   const std::size_t lane_count_;
-  bool held_ = false;
+  LaneWork work_;
 };
 
 }  // namespace laneway

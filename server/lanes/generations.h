@@ -33,6 +33,7 @@ class Generations {
   [[nodiscard]] std::size_t ready_on(std::uint32_t worker) const;
   std::vector<Ticket> RemoveAllOn(std::uint32_t worker);
 
+  [[nodiscard]] std::size_t paused() const { return paused_.size(); }
   // The paused message whose time is up first, or null.
   [[nodiscard]] const Ticket* FirstToExpire() const;
 

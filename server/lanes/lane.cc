@@ -69,7 +69,8 @@ Ticket ServingLane::TicketFor(const Message& message) const {
                 .deadline = message.deadline,
                 .received = message.received,
                 .standby = message.entry().in_standby,
-                .own_process = message.config().spec.has_own_process()};
+                .own_process = message.config().spec.has_own_process(),
+                .own_process_uses_gpu = message.entry().live->own_process_uses_gpu};
   if (message.report().rows_independent) {
     const ModelSpec& spec = message.config().spec;
     ticket.rows = message.rows();
@@ -263,7 +264,10 @@ void ServingLane::ApplyReservations(std::uint32_t position) {
 
 void ServingLane::PublishQueue() {
   // Later lanes' gates close at admission, which is before the copy to a slot and the launch.
-  gate_claim_.Set(shares_worker_ && scheduler_.needs_shared_workers());
+  const bool for_workers = scheduler_.needs_shared_workers();
+  gate_claim_.Set(
+      {.in_shared_worker = for_workers && shares_worker_,
+       .elsewhere = (for_workers && !shares_worker_) || scheduler_.needs_gpu_in_own_process()});
   metrics_.queue_messages.store(scheduler_.messages(), std::memory_order_relaxed);
   metrics_.queue_bytes.store(scheduler_.bytes(), std::memory_order_relaxed);
 }

@@ -126,6 +126,11 @@ class LaneScheduler {
   [[nodiscard]] bool needs_shared_workers() const {
     return messages() != queue_.own_process_messages();
   }
+  // Whether any is for a model's own process that uses the GPU. One that waits for its client to
+  // read needs nothing yet.
+  [[nodiscard]] bool needs_gpu_in_own_process() const {
+    return queue_.own_process_gpu_messages() > generations_.paused();
+  }
   [[nodiscard]] std::uint64_t bytes() const { return queue_.bytes(); }
 
  private:

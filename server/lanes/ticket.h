@@ -30,7 +30,8 @@ struct Ticket {
   bool slice = false;
   bool standby = false;      // Whether the standby worker may run it.
   bool own_process = false;  // Whether only its model's own workers can.
-  int losses = 0;            // The workers that were lost with it. After one, it is a suspect.
+  bool own_process_uses_gpu = false;
+  int losses = 0;  // The workers that were lost with it. After one, it is a suspect.
 };
 
 }  // namespace laneway

@@ -59,6 +59,7 @@ struct RouteMetrics {
   std::atomic<std::int64_t> busy_ns = 0;
   std::atomic<std::int64_t> paused_ns = 0;
   std::atomic<std::uint64_t> slices = 0;
+  std::atomic<std::uint64_t> cut_operators = 0;
   std::atomic<std::uint64_t> graph_batches = 0;
   std::atomic<std::uint64_t> moved_down = 0;  // Out of this lane, by max_cost.
   std::atomic<std::uint64_t> split_batches = 0;
@@ -70,6 +71,9 @@ using ModelMetrics = std::deque<RouteMetrics>;
 struct LaneMetrics {
   std::atomic<std::uint64_t> queue_messages = 0;
   std::atomic<std::uint64_t> queue_bytes = 0;
+  // Of the processes that wait at launch gates, summed.
+  std::atomic<std::int64_t> process_paused_ns = 0;
+  std::atomic<std::uint64_t> process_cut_operators = 0;
 };
 
 struct ConnectionMetrics {

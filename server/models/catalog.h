@@ -51,6 +51,7 @@ class LiveModel {
   [[nodiscard]] absl::Status refusal() const { return barred_ ? refusal_ : absl::OkStatus(); }
 
   std::vector<GraphCacheStatus> graph_caches;  // By lane.
+  std::atomic<bool> own_process_uses_gpu = false;
 
  private:
   absl::Status refusal_;

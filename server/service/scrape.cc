@@ -44,6 +44,8 @@ void AddCounters(Scrape& scrape, const Labels& labels, const RouteMetrics& route
                  static_cast<double>(route.busy_ns) / kNanosPerSecond);
   scrape.Counter("gate_paused_seconds_total", "The part of the device time spent at gates.", labels,
                  static_cast<double>(route.paused_ns) / kNanosPerSecond);
+  scrape.Counter("cut_operators_total", "Long operators that the worker ran in pieces.", labels,
+                 route.cut_operators.load());
   scrape.Counter("graph_batches_total", "Batches that ran as a CUDA graph.", labels,
                  route.graph_batches.load());
   scrape.Counter("slices_total", "Slices that messages were cut into.", labels,
@@ -69,6 +71,21 @@ void AddLane(Scrape& scrape, const LaneConfig& lane, const LaneMetrics& metrics)
                metrics.queue_bytes.load());
   scrape.Gauge("queue_limit_messages", "The lane's queue.messages.", labels, lane.queue.messages);
   scrape.Gauge("queue_limit_bytes", "The lane's queue.bytes.", labels, lane.queue.bytes);
+}
+
+void AddGatedProcesses(Scrape& scrape, const ServerView& server) {
+  const auto processes = server.gated.List();
+  for (std::size_t lane = 1; lane < server.config.lanes.size(); ++lane) {
+    const Labels labels = {{"lane", server.config.lanes[lane].name}};
+    const LaneMetrics& metrics = server.metrics.lanes[lane];
+    scrape.Gauge("gated_processes", "Processes that wait at launch gates as this lane's work.",
+                 labels, std::ranges::count(*processes, lane, &GatedProcess::lane));
+    scrape.Counter("gated_process_paused_seconds_total",
+                   "Time for which their gates were closed, summed over them.", labels,
+                   static_cast<double>(metrics.process_paused_ns) / kNanosPerSecond);
+    scrape.Counter("gated_process_cut_operators_total", "Long operators that they ran in pieces.",
+                   labels, metrics.process_cut_operators.load());
+  }
 }
 
 // These include idle and removed models, so they are there from the start and never fall.
@@ -251,6 +268,7 @@ void AddServerMetrics(const ServerView& server, Scrape& scrape) {
                {{"version", LANEWAY_VERSION}, {"cuda", LANEWAY_CUDA_VERSION}}, 1);
   scrape.Gauge("ready", "1 while the server takes messages.", {}, server.ready());
   AddWorkers(scrape, server);
+  AddGatedProcesses(scrape, server);
   AddConnections(scrape, server.metrics.connections);
   AddOutcomes(scrape, {{"lane", ""}, {"model", ""}}, server.metrics.unrouted);
   const std::shared_ptr<const Catalog> catalog = server.catalog();

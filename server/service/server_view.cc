@@ -60,7 +60,7 @@ std::uint64_t ServerView::DeviceMemoryUsed() const {
 std::string NeighbourWarning(int count) {
   return Cat(count, count == 1 ? " other process is" : " other processes are",
              " on the GPU. One that computes takes turns with the server, for milliseconds at a "
-             "time, and no isolation mode can mend that");
+             "time, unless `laneway run --lane` starts it");
 }
 
 }  // namespace laneway

@@ -7,6 +7,7 @@
 #include "server/control/control_loop.h"
 #include "server/models/model_control_queue.h"
 #include "server/service/service.h"
+#include "server/workers/gated_processes.h"
 #include "server/workers/worker_table.h"
 
 namespace laneway {
@@ -24,6 +25,7 @@ struct ServerView {
   const CatalogStore& catalogs;
   const WorkerTable& workers;
   const WorkerTable& model_processes;
+  const GatedProcesses& gated;
   const Metrics& metrics;
   const Service& service;
   const ModelControlQueue& requests;

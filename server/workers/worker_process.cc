@@ -15,6 +15,7 @@
 #include "core/base/isolation_plan.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/ipc/gate_environment.h"
 #include "core/ipc/unpack_list.h"
 #include "server/workers/host_memory.h"
 
@@ -185,6 +186,7 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> ProcessLauncher::Launch(
   }
   const IsolationPlan plan = PlanOf(setup.isolation);
   if (plan.timesliced() || (python && plan.mps())) KeepFromMps(options);
+  AddGates(setup, options);
   // The last worker may have written there. The standby, which serves only the first lane, starts
   // while the gates are in use.
   if (!plan.workers_per_lane() && setup.lanes.back().served && !python) gates_.Clear();
@@ -201,6 +203,27 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> ProcessLauncher::Launch(
   return std::make_unique<ChildWorker>(std::move(process), std::move(sockets.first),
                                        std::move(unpack_list), sent, channel,
                                        client && daemon_ ? &*daemon_ : nullptr);
+}
+
+void ProcessLauncher::AddGates(const WorkerSetup& setup, ChildProcess::Options& options) const {
+  const IsolationPlan plan = PlanOf(setup.isolation);
+  if (gate_socket_.empty() || setup.lanes.size() == 1 || !HasLaunchGates() ||
+      !(plan.pausing || plan.workers_per_lane())) {
+    return;
+  }
+  const auto add = [&](GatedRole role, std::size_t lane) {
+    AddGateEnvironment(options, gate_socket_, role, lane != 0 ? setup.lanes[lane].name : "");
+  };
+  const auto served = static_cast<std::size_t>(
+      std::ranges::find_if(setup.lanes, &LaneSetup::served) - setup.lanes.begin());
+  if (RunsPython(setup)) {
+    // The process names each batch's lane. Its children cannot, so they take its most urgent.
+    add(GatedRole::kModel, setup.models.front().FirstRoutedLane());
+  } else if (plan.workers_per_lane()) {
+    if (served != 0 && served < setup.lanes.size()) add(GatedRole::kLaneWorker, served);
+  } else if (setup.beside_model_processes && setup.lanes.back().served) {
+    add(GatedRole::kSharedWorker, setup.lanes.size() - 1);
+  }
 }
 
 std::string ProcessLauncher::ExplainDeviceFailure() const {

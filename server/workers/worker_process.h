@@ -71,9 +71,15 @@ class ProcessLauncher final : public WorkerLauncher {
       const std::optional<MpsClient>& client) override;
   [[nodiscard]] std::string ExplainDeviceFailure() const override;
 
+  // Until this is called, the processes have no launch gates.
+  void GateThrough(std::string socket) { gate_socket_ = std::move(socket); }
+
  private:
+  void AddGates(const WorkerSetup& setup, ChildProcess::Options& options) const;
+
   const Config& config_;
   const GateSignal& gates_;
+  std::string gate_socket_;
   std::optional<MpsDaemon> daemon_;
 };
 

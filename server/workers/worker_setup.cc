@@ -53,6 +53,8 @@ WorkerSetup SetupFor(const Config& config, const Catalog& catalog, const WorkerR
   if (PlanOf(config.isolation).mps() && setup.device.kind == DeviceKind::kAuto) {
     setup.device.kind = DeviceKind::kCuda;
   }
+  setup.beside_model_processes = std::ranges::any_of(
+      catalog.config.models, [](const ModelConfig& model) { return model.spec.has_own_process(); });
   for (const LaneConfig& lane : config.lanes) {
     setup.lanes.push_back({lane.name, lane.gpu_share, lane.origin, role.Serves(setup.lanes.size()),
                            lane.polling.value_or(config.polling == true && setup.lanes.empty())});

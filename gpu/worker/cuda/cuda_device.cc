@@ -3,6 +3,7 @@
 #include "core/base/isolation_plan.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "gpu/launch_gates/launch_gates.h"
 #include "gpu/worker/cuda/cuda_lane.h"
 #include "gpu/worker/device.h"
 #include "laneway/lanes.h"
@@ -23,6 +24,12 @@ int AttributeOf(int device, int attribute) {
 
 bool IsExclusive(int device) {
   return AttributeOf(device, cudaDevAttrComputeMode) == cudaComputeModeExclusiveProcess;
+}
+
+std::string PciBusId(int device) {
+  std::array<char, 32> id{};
+  (void)cudaDeviceGetPCIBusId(id.data(), id.size(), device);
+  return id.data();
 }
 
 class CudaDevice final : public Device {
@@ -67,6 +74,7 @@ class CudaDevice final : public Device {
                                                                        : usual().isolation(),
                .mps = AttributeOf(index, kMpsEnabled) != 0,
                .exclusive = IsExclusive(index),
+               .pci_bus_id = PciBusId(index),
                .notes = std::move(report_.notes)};
     LANEWAY_ASSIGN_OR_RETURN(gates_, PinnedMemory::Pin(gates.memory(), "the gate signal"));
     if (AttributeOf(index, cudaDevAttrMemoryPoolsSupported) == 0) {
@@ -83,10 +91,14 @@ class CudaDevice final : public Device {
   [[nodiscard]] const DeviceReport& report() const override { return report_; }
   Placements placements(std::size_t lane) override { return prepared_.at(lane); }
 
-  [[nodiscard]] std::string pci_bus_id() const override {
-    std::array<char, 32> id{};
-    (void)cudaDeviceGetPCIBusId(id.data(), id.size(), report_.index);
-    return id.data();
+  std::vector<std::string> StartLaunchGates() override {
+    if (!has_gates_) return {};
+    if (const char* cause = LanewayWatchLaunches()) {
+      return {Cat("models that run eagerly pause only where they yield, and no operator is cut: ",
+                  cause)};
+    }
+    if (const char* limit = LanewayCutTorchOperators()) return {limit};
+    return {};
   }
 
   [[nodiscard]] std::uint64_t MemoryUsed() const override {
@@ -125,14 +137,17 @@ class CudaDevice final : public Device {
     const auto* claims = reinterpret_cast<std::uint32_t*>(gates_.Mapped(&gates.claims(lane)));
     LANEWAY_ASSIGN_OR_RETURN(slots_.emplace_back(),
                              CudaSlots::Make(report_.index, channel, lane, claims));
+    has_gates_ = has_gates_ || usual().at(lane).gate() != nullptr;
     auto& prepared = prepared_[lane];
     for (Lane* place : places_[lane]) {
-      LANEWAY_ASSIGN_OR_RETURN(prepared.emplace_back(), CudaLane::Make(*place, *slots_.back()));
+      LANEWAY_ASSIGN_OR_RETURN(prepared.emplace_back(),
+                               CudaLane::Make(*place, *slots_.back(), {lane, &gates.claims(lane)}));
     }
     return absl::OkStatus();
   }
 
   PinnedMemory gates_;
+  bool has_gates_ = false;                  // In any lane that it serves.
   std::deque<Lanes> divisions_;             // The usual one first.
   std::vector<std::vector<Lane*>> places_;  // By lane, and then by placement.
   DeviceReport report_;

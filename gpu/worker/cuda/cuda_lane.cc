@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/base/status.h"
+#include "gpu/launch_gates/launch_gates.h"
 
 namespace laneway {
 namespace {
@@ -20,11 +21,23 @@ struct CudaGraph final : Graph {
   OwnedGraphExec executable;
 };
 
+// While it lives, the launch gates take what this thread launches as work of the gate's lane.
+class GatedThread {
+ public:
+  explicit GatedThread(ThreadGate& gate) {
+    LanewayGateThisThread(gate.lane != 0 ? &gate : nullptr);
+  }
+  GatedThread(const GatedThread&) = delete;
+  GatedThread& operator=(const GatedThread&) = delete;
+  ~GatedThread() { LanewayGateThisThread(nullptr); }
+};
+
 }  // namespace
 
-CudaLane::CudaLane(Lane& lane, const CudaSlots& slots, bool captures_only)
+CudaLane::CudaLane(Lane& lane, const CudaSlots& slots, Rank rank, bool captures_only)
     : lane_(lane),
       slots_(slots),
+      rank_(rank),
       gate_{lane.gate(), slots.claims()},
       compute_(lane.NewStream()),
       // Hardware queues are few, and a capture device only copies in its warm-up.
@@ -52,14 +65,19 @@ CudaLane::CudaLane(Lane& lane, const CudaSlots& slots, bool captures_only)
                   for (std::int64_t i = 0; i < count; ++i) task(argument, i);
                 },
             .owner = this,
-            .yield = [](const LanewayLane* view) { static_cast<CudaLane*>(view->owner)->Yield(); },
+            .yield =
+                [](const LanewayLane* view) {
+                  auto& self = *static_cast<CudaLane*>(view->owner);
+                  // The launch gates space their own better.
+                  if (!LanewayWatchesLaunches()) self.Yield(self.compute_);
+                },
             .tile_gate = lane.tile_gate(),
             .captures_only = captures_only ? 1 : 0} {}
 
 absl::StatusOr<std::unique_ptr<CudaLane>> CudaLane::Make(Lane& lane, const CudaSlots& slots,
-                                                         bool captures_only) {
+                                                         Rank rank, bool captures_only) {
   const Lane::Scope scope(lane);
-  std::unique_ptr<CudaLane> made(new CudaLane(lane, slots, captures_only));
+  std::unique_ptr<CudaLane> made(new CudaLane(lane, slots, rank, captures_only));
   LANEWAY_RETURN_IF_ERROR(Acquire(made->mark_, "cannot make an event", [](cudaEvent_t* event) {
     return cudaEventCreateWithFlags(event, cudaEventDisableTiming);
   }));
@@ -81,8 +99,9 @@ void CudaLane::Follow(LaneDevice& before) {
 
 absl::StatusOr<LaneDevice*> CudaLane::CaptureDevice() try {
   if (!capture_device_) {
-    LANEWAY_ASSIGN_OR_RETURN(capture_device_, Make(capture_lane_.emplace(lane_.Sibling()), slots_,
-                                                   /*captures_only=*/true));
+    LANEWAY_ASSIGN_OR_RETURN(capture_device_,
+                             Make(capture_lane_.emplace(lane_.Sibling()), slots_, rank_,
+                                  /*captures_only=*/true));
   }
   return capture_device_.get();
 } catch (const LanesError& error) {
@@ -98,9 +117,9 @@ void* CudaLane::Allocate(std::size_t bytes) {
   return CudaStatus(result, "allocate").ok() ? memory : nullptr;
 }
 
-void CudaLane::Yield() {
+void CudaLane::Yield(cudaStream_t stream) {
   try {
-    if (yields_) lane_.Yield(compute_);
+    if (yields_) lane_.Yield(stream);
   } catch (const LanesError& error) {
     lost_.Update(absl::InternalError(error.what()));
   }
@@ -216,6 +235,9 @@ absl::StatusOr<OwnedGraph> CudaLane::CaptureWithGates(const Job& job, int& gates
 absl::StatusOr<std::unique_ptr<Graph>> CudaLane::Capture(const Job& job) {
   auto graph = std::make_unique<CudaGraph>();
   LANEWAY_ASSIGN_OR_RETURN(const OwnedGraph recorded, CaptureWithGates(job, graph->gates));
+  // The launch gates add the waits for urgent work in other processes, if there can be any.
+  ThreadGate waits{.lane = gate_.gate != nullptr ? GatePage::LaneFor(rank_.index) : 0};
+  const GatedThread gated(waits);
   LANEWAY_RETURN_IF_ERROR(
       Acquire(graph->executable, "cannot instantiate the graph", [&](cudaGraphExec_t* made) {
         return cudaGraphInstantiateWithFlags(made, recorded.get(), 0);
@@ -229,6 +251,29 @@ absl::StatusOr<std::unique_ptr<Graph>> CudaLane::Capture(const Job& job) {
   return graph;
 }
 
+absl::Status CudaLane::RunEagerly(const Job& job) {
+  // Even a gate that cannot close ends a stretch, which is how `auto` learns their length.
+  ThreadGate gate{
+      .lane = gate_.gate != nullptr ? GatePage::LaneFor(rank_.index) : 0,
+      .pass = [](void* self, cudaStream_t stream) { static_cast<CudaLane*>(self)->Yield(stream); },
+      .owner = this,
+      .claims = rank_.claims,
+      .piece_ns = LanewayWatchesLaunches() ? job.piece.count() : 0,
+      .fenced_sms = lane_.tile_gate() != nullptr ? view_.sms : 0};
+  const GatedThread gated(gate);
+  yields_ = true;
+  lacked_pool_ = false;
+  const BatchView view(job.instance.model(), job.plan, MemoryOf(job));
+  absl::Status verdict = view.Verdict(job.instance.Enqueue(view.get()));
+  yields_ = false;
+  cut_operators_.at(job.slot) = gate.cut_operators;
+  // The handler itself can only report that memory ran out.
+  if (lacked_pool_ && !verdict.ok()) verdict = absl::InternalError(std::string(kNoMemoryPools));
+  // A handler that shares this CUDA runtime may have left its own error behind.
+  verdict.Update(CudaStatus(cudaGetLastError(), "the handler's launch failed"));
+  return verdict;
+}
+
 absl::Status CudaLane::Launch(const Job& job, const Graph* graph) {
   CudaSlots::Receipt& receipt = slots_.at(job.slot).receipt();
   receipt.note.least_open = job.least_open;
@@ -237,19 +282,11 @@ absl::Status CudaLane::Launch(const Job& job, const Graph* graph) {
   absl::Status verdict;
   if (graph != nullptr) {
     cudaGraphExec_t executable = static_cast<const CudaGraph*>(graph)->executable.get();
+    cut_operators_.at(job.slot) = 0;
     lost_.Update(CudaStatus(cudaGraphLaunch(executable, compute_), "launching a graph"));
   } else {
     lost_.Update(Open(job));
-    // Even a gate that cannot close ends a stretch, which is how `auto` learns their length.
-    yields_ = true;
-    lacked_pool_ = false;
-    const BatchView view(job.instance.model(), job.plan, MemoryOf(job));
-    verdict = view.Verdict(job.instance.Enqueue(view.get()));
-    yields_ = false;
-    // The handler itself can only report that memory ran out.
-    if (lacked_pool_ && !verdict.ok()) verdict = absl::InternalError(std::string(kNoMemoryPools));
-    // A handler that shares this CUDA runtime may have left its own error behind.
-    verdict.Update(CudaStatus(cudaGetLastError(), "the handler's launch failed"));
+    verdict = RunEagerly(job);
     lost_.Update(Close(job));
   }
   if (!StagesOutputs(job)) lost_.Update(Download(job));
@@ -264,7 +301,8 @@ absl::StatusOr<std::optional<DeviceTimes>> CudaLane::Poll(std::uint32_t slot) {
     return DeviceTimes{.compute = Duration(elapsed_ns),
                        .paused = Duration(receipt.note.paused_ns),
                        .longest_stretch = Duration(receipt.note.longest_stretch_ns),
-                       .moving = Duration(elapsed_ns - receipt.note.model_ns)};
+                       .moving = Duration(elapsed_ns - receipt.note.model_ns),
+                       .cut_operators = cut_operators_.at(slot)};
   }
   // After a fault the receipt never comes.
   if (const TimePoint now = Clock::now(); now >= next_check_) {

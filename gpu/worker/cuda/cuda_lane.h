@@ -9,9 +9,15 @@ namespace laneway {
 
 class CudaLane final : public LaneDevice {
  public:
+  // The lane's place among all lanes, and its claims in the gate signal.
+  struct Rank {
+    std::size_t index = 0;
+    const std::atomic<std::uint32_t>* claims = nullptr;
+  };
+
   // `lane` and `slots` must outlive it.
   static absl::StatusOr<std::unique_ptr<CudaLane>> Make(Lane& lane, const CudaSlots& slots,
-                                                        bool captures_only = false);
+                                                        Rank rank, bool captures_only = false);
 
   [[nodiscard]] const LanewayLane& lane() const override { return view_; }
   [[nodiscard]] int stream_priority() const override { return lane_.stream_priority(); }
@@ -24,11 +30,12 @@ class CudaLane final : public LaneDevice {
   absl::StatusOr<std::optional<DeviceTimes>> Poll(std::uint32_t slot) override;
 
  private:
-  CudaLane(Lane& lane, const CudaSlots& slots, bool captures_only);
+  CudaLane(Lane& lane, const CudaSlots& slots, Rank rank, bool captures_only);
 
   [[nodiscard]] BatchView::Memory MemoryOf(const Job& job);
   void* Allocate(std::size_t bytes);
-  void Yield();
+  void Yield(cudaStream_t stream);
+  absl::Status RunEagerly(const Job& job);
   absl::Status Open(const Job& job);
   absl::Status Close(const Job& job);
   absl::Status Upload(const Job& job);
@@ -39,6 +46,7 @@ class CudaLane final : public LaneDevice {
 
   Lane& lane_;
   const CudaSlots& slots_;
+  Rank rank_;
   StageGate gate_;
   cudaStream_t compute_;
   cudaStream_t upload_;
@@ -47,8 +55,9 @@ class CudaLane final : public LaneDevice {
   LanewayLane view_;
   bool yields_ = false;       // Not during a capture: a graph gets its gates afterwards.
   bool lacked_pool_ = false;  // Whether the handler asked for memory, and the GPU has no pool.
-  absl::Status lost_;         // The first failure of Laneway's own calls.
-  TimePoint next_check_;      // When Poll next asks the driver whether the device is still well.
+  std::array<std::uint32_t, kSlotsPerContext> cut_operators_{};  // Of each slot's job.
+  absl::Status lost_;     // The first failure of Laneway's own calls.
+  TimePoint next_check_;  // When Poll next asks the driver whether the device is still well.
   std::optional<Lane> capture_lane_;
   std::unique_ptr<CudaLane> capture_device_;
 };

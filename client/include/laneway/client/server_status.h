@@ -15,7 +15,8 @@ struct DeviceStatus {
   int sms = 0;  // Cores, on the cpu device.
   std::uint64_t memory_bytes = 0;
   std::uint64_t memory_used_bytes = 0;
-  int neighbours = 0;  // Other processes that take turns with the server on the GPU.
+  int neighbours = 0;      // Other processes that take turns with the server on the GPU.
+  std::string pci_bus_id;  // Empty on the cpu device.
 };
 
 // From receipt to reply, over the messages answered OK since the server started.
@@ -47,6 +48,7 @@ struct LaneStatus {
   // it. Empty with no target, or too few messages to tell.
   std::string target_state;
   double paused_seconds = 0;  // The part of busy_seconds spent waiting at gates.
+  double piece_us = 0;        // What long operators are cut to, where they are cut; 0 if never.
 };
 
 struct ModelStatus {
@@ -88,6 +90,17 @@ struct WorkerStatus {
   std::string model;        // Empty unless it is the process of one Python model.
 };
 
+// A process that waits at launch gates: a program, a Python model, or a later lane's own worker.
+struct GatedProcessStatus {
+  int pid = 0;
+  std::string name;
+  std::string lane;
+  std::uint64_t launches = 0;
+  std::uint64_t gates = 0;  // Put before those launches.
+  std::uint64_t cut_operators = 0;
+  double paused_seconds = 0;  // For which its gate was closed.
+};
+
 struct ServerStatus {
   std::string version;
   bool ready = false;
@@ -102,6 +115,8 @@ struct ServerStatus {
   std::vector<WorkerStatus> workers;
   std::vector<SettingStatus> settings;  // Only `auto` has any.
   std::vector<WorkerStatus> standby;    // The first lane's standby worker, if there is one.
+  std::vector<GatedProcessStatus> gated_processes;
+  std::string gate_socket;  // The abstract Unix socket through which those join.
 };
 
 }  // namespace laneway::client
