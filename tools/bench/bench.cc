@@ -116,6 +116,7 @@ absl::Status Benchmark::MeasureMode(const Mode& mode) {
 
 absl::Status Benchmark::MeasureModes() {
   if (Has(Scenario::kRare)) LANEWAY_RETURN_IF_ERROR(MeasureSolo(harness_));
+  LANEWAY_RETURN_IF_ERROR(MeasureProgramsAlone(harness_));
   for (std::size_t i = 0; i < modes_.size(); ++i) {
     LANEWAY_RETURN_IF_ERROR(MeasureBetweenModes(i));
     harness_.LogProgress(Cat("mode ", i + 1, " of ", modes_.size(), ": ", modes_[i].Name()));

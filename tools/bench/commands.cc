@@ -60,6 +60,8 @@ void AddBenchCommand(CLI::App& app, Command& chosen) {
   AddList(bench, "--scenario", options->scenarios, "NAME",
           "Any of steady, idle, saturated, sparse, rare, changing and quiet")
       ->capture_default_str();
+  AddRepeatable(bench, "--program", options->programs, "NAME=COMMAND",
+                "A load in a process of its own, which prints a line for each step");
   bench.add_option("--sparse-count", options->sparse_count,
                    "Cheap messages in the sparse scenario");
   bench.add_option("--rare-count", options->rare_count, "Heavy messages in the rare scenario");

@@ -50,6 +50,7 @@ absl::StatusOr<ModelsByLane> ModelsOfServer(const std::string& target) {
 }  // namespace
 
 absl::StatusOr<Options> WithDefaultModels(Options options) {
+  if (!options.programs.empty() && !std::exchange(options.heavy_typed, true)) options.heavy.clear();
   if (options.cheap_typed && options.heavy_typed) return options;
   if (options.config || options.target) {
     LANEWAY_ASSIGN_OR_RETURN(const ModelsByLane models, options.config

@@ -2,6 +2,7 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <array>
@@ -100,6 +101,23 @@ absl::Status CheckScenarios(const std::vector<std::string>& scenarios) {
   return CheckDistinct("--scenario", scenarios);
 }
 
+absl::Status CheckLoads(const Options& options) {
+  std::vector<std::string> names = options.heavy;
+  for (const Program& program : ProgramsOf(options)) {
+    if (program.name.empty() || program.command.empty() ||
+        program.name.find(' ') != std::string::npos) {
+      return absl::InvalidArgumentError(
+          "--program: takes NAME=COMMAND, as in --program train='python train.py'");
+    }
+    if (options.scenarios != std::vector<std::string>{"steady"}) {
+      return absl::InvalidArgumentError("--program: runs in the steady scenario alone");
+    }
+    names.push_back(program.name);
+  }
+  if (!WantsHeavyLoads(options)) return absl::OkStatus();
+  return CheckDistinct(options.programs.empty() ? "--heavy" : "--heavy and --program", names);
+}
+
 absl::Status CheckCount(std::string_view name, std::optional<std::int64_t> count) {
   if (!count || (*count >= 1 && *count <= kMaxCount)) return absl::OkStatus();
   return absl::InvalidArgumentError(Cat(name, ": must be from 1 to ", kMaxCount));
@@ -120,6 +138,15 @@ absl::Status CheckWritable(std::string_view name, const std::optional<std::strin
 
 }  // namespace
 
+std::vector<Program> ProgramsOf(const Options& options) {
+  std::vector<Program> programs;
+  for (const std::string& flag : options.programs) {
+    const std::pair<std::string, std::string> parts = absl::StrSplit(flag, absl::MaxSplits('=', 1));
+    programs.push_back({parts.first, parts.second});
+  }
+  return programs;
+}
+
 bool Wants(const Options& options, Scenario scenario) {
   const std::string_view name = kScenarioNames.at(static_cast<std::size_t>(scenario));
   return std::ranges::count(options.scenarios, name) > 0;
@@ -134,7 +161,7 @@ absl::Status CheckOptions(const Options& options) {
   if (options.target) LANEWAY_RETURN_IF_ERROR(client::CheckTarget(*options.target));
   LANEWAY_RETURN_IF_ERROR(ParseModes(options.modes).status());
   LANEWAY_RETURN_IF_ERROR(CheckScenarios(options.scenarios));
-  if (WantsHeavyLoads(options)) LANEWAY_RETURN_IF_ERROR(CheckDistinct("--heavy", options.heavy));
+  LANEWAY_RETURN_IF_ERROR(CheckLoads(options));
   if (options.p99_target) {
     LANEWAY_RETURN_IF_ERROR(
         WithContext(ParseLatencyTarget(*options.p99_target).status(), "--p99-target"));

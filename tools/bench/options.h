@@ -36,7 +36,15 @@ struct Options {
   std::vector<std::string> shapes;      // MODEL[.INPUT]=4096x512
   std::vector<std::string> inputs;      // MODEL[.INPUT]=FILE
   std::vector<std::string> tolerances;  // MODEL=0.01
+  std::vector<std::string> programs;    // NAME=COMMAND
 };
+
+struct Program {
+  std::string name;
+  std::string command;  // For the shell.
+};
+
+std::vector<Program> ProgramsOf(const Options& options);
 
 enum class Scenario : std::uint8_t {
   kSteady,

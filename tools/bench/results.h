@@ -24,9 +24,12 @@ struct HeavyAlone {
   Rate busy;  // Seconds of device time.
   ErrorCounts error_counts;
   bool host_only = false;
+  bool outside = false;      // A program, whose messages are its steps.
   std::vector<double> solo;  // The times of single messages, each after a pause.
 
-  [[nodiscard]] bool TooLight() const { return !host_only && busy.PerSecond() < kMinBusy; }
+  [[nodiscard]] bool TooLight() const {
+    return !host_only && !outside && busy.PerSecond() < kMinBusy;
+  }
 };
 
 // One heavy load in one mode, and the cheap model beside it, if it was.

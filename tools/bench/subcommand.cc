@@ -35,14 +35,27 @@ absl::StatusOr<Fd> MemoryFile(std::string_view contents) {
 
 absl::StatusOr<std::unique_ptr<Subcommand>> Subcommand::Start(
     std::string name, std::vector<std::string> arguments, std::vector<std::pair<int, int>> fds) {
+  arguments.insert(arguments.begin(), ExecutablePath());
+  return Launch(std::move(name), {std::move(arguments), std::move(fds)});
+}
+
+absl::StatusOr<std::unique_ptr<Subcommand>> Subcommand::StartOutside(
+    std::string name, std::vector<std::string> arguments) {
+  LANEWAY_ASSIGN_OR_RETURN(
+      auto started,
+      Launch(std::move(name), {std::move(arguments), {}, {{"PYTHONUNBUFFERED", "1"}}}));
+  started->outside_ = true;
+  return started;
+}
+
+absl::StatusOr<std::unique_ptr<Subcommand>> Subcommand::Launch(std::string name,
+                                                               ChildProcess::Options options) {
   LANEWAY_ASSIGN_OR_RETURN(auto ends, SocketPair());
   LANEWAY_ASSIGN_OR_RETURN(Fd log, MemoryFile(""));
-  arguments.insert(arguments.begin(), ExecutablePath());
-  fds.insert(fds.end(), {{ends.second.get(), STDIN_FILENO},
-                         {ends.second.get(), STDOUT_FILENO},
-                         {log.get(), STDERR_FILENO}});
-  LANEWAY_ASSIGN_OR_RETURN(ChildProcess process,
-                           ChildProcess::Start({std::move(arguments), std::move(fds)}));
+  options.fds.insert(options.fds.end(), {{ends.second.get(), STDIN_FILENO},
+                                         {ends.second.get(), STDOUT_FILENO},
+                                         {log.get(), STDERR_FILENO}});
+  LANEWAY_ASSIGN_OR_RETURN(ChildProcess process, ChildProcess::Start(options));
   return std::make_unique<Subcommand>(std::move(name), std::move(process), std::move(ends.first),
                                       std::move(log));
 }
@@ -88,6 +101,14 @@ absl::StatusOr<std::string> Subcommand::AwaitLine(std::string_view prefix, Durat
 void Subcommand::CloseInput() const { shutdown(socket_.get(), SHUT_WR); }
 
 absl::Status Subcommand::Stop() {
+  if (outside_ && process_.pid() > 0) {
+    // It leads a process group. Its output ends once all of that has left the GPU.
+    kill(-process_.pid(), SIGTERM);
+    for (const TimePoint end = Clock::now() + kTimeToStop; Clock::now() < end && Read(kMaxSleep);) {
+      unread_.clear();
+    }
+    kill(-process_.pid(), SIGKILL);
+  }
   process_.Signal(SIGTERM);
   const absl::Status ending = process_.Reap(kTimeToStop);
   return ending.ok() ? ending : Failure(std::string(ending.message()));

@@ -1,4 +1,4 @@
-// Another `laneway` process, which cannot outlive this one.
+// Another `laneway` process, or a user's program, which cannot outlive this one.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -25,6 +25,10 @@ class Subcommand {
   static absl::StatusOr<std::unique_ptr<Subcommand>> Start(
       std::string name, std::vector<std::string> arguments,
       std::vector<std::pair<int, int>> fds = {});
+  // Any program, with its own name first. Its children are stopped with it. If this process is
+  // killed, the program ends at its next line of output.
+  static absl::StatusOr<std::unique_ptr<Subcommand>> StartOutside(
+      std::string name, std::vector<std::string> arguments);
 
   Subcommand(std::string name, ChildProcess process, Fd socket, Fd log);
   Subcommand(const Subcommand&) = delete;
@@ -43,6 +47,8 @@ class Subcommand {
   absl::Status Stop();
 
  private:
+  static absl::StatusOr<std::unique_ptr<Subcommand>> Launch(std::string name,
+                                                            ChildProcess::Options options);
   // Adds to `unread_` what comes within `wait`. False once the output has ended.
   bool Read(Duration wait);
   [[nodiscard]] absl::Status Failure(std::string_view what) const;
@@ -52,6 +58,7 @@ class Subcommand {
   Fd socket_;
   Fd log_;
   std::string unread_;
+  bool outside_ = false;
 };
 
 }  // namespace laneway::bench

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "tools/doctor/launch_gates.h"
 #include "tools/probe_process.h"
 
 namespace laneway {
@@ -73,6 +74,8 @@ class Examination {
     return absl::OkStatus();
   }
 
+  void WithLaunchGates() { found_.launch_gates = TryLaunchGates(options_.device, deadline_); }
+
   // An error stands for every result that it kept from being measured.
   absl::Status WithMps() {
     const probe::Card& card = *found_.card;
@@ -115,6 +118,7 @@ absl::StatusOr<Findings> Examine(const DoctorOptions& options) {
   Examination examination(options, found);
   LANEWAY_RETURN_IF_ERROR(examination.WithoutMps());
   if (!found.card.ok() || !found.build.ok()) return found;
+  examination.WithLaunchGates();
   if (const absl::Status mps = examination.WithMps(); !mps.ok()) {
     found.mps_slowdown = mps;
     found.trials["mps"] = mps;

@@ -20,6 +20,12 @@ using Found = absl::StatusOr<T>;
 
 inline absl::Status NotTried() { return absl::UnknownError("it was not tried"); }
 
+// A gated program's cheap requests, with its gate open and then closed.
+struct LaunchGateTrial {
+  probe::Latency open;
+  probe::Latency closed;
+};
+
 struct Findings {
   Share share;  // The one asked about.
   Found<probe::Card> card = NotTried();
@@ -39,6 +45,7 @@ struct Findings {
 
   std::map<std::string, Found<probe::Spread>> shares;  // Under fence, clamp and mps.
   std::map<std::string, Found<probe::Trial>> trials;   // By mode.
+  Found<LaunchGateTrial> launch_gates = NotTried();
 };
 
 }  // namespace laneway

@@ -51,6 +51,11 @@ json ModesJson(const Findings& found) {
   return modes;
 }
 
+json LaunchGatesJson(const Found<LaunchGateTrial>& trial) {
+  if (!trial.ok()) return {{"works", false}, {"cause", trial.status().message()}};
+  return {{"works", true}, {"open", trial->open}, {"closed", trial->closed}};
+}
+
 }  // namespace
 
 std::string DoctorJson(const Findings& found) {
@@ -70,6 +75,7 @@ std::string DoctorJson(const Findings& found) {
     report["share"] = ShareJson(found);
     report["idle"] = JsonOf(found.idle);
     report["modes"] = ModesJson(found);
+    report["launch_gates"] = LaunchGatesJson(found.launch_gates);
     report["cautions"] = Cautions(found);
   } else {
     report["cause"] = WhyNoGpu(found);

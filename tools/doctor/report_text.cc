@@ -121,6 +121,11 @@ std::string DoctorText(const Findings& found) {
                 return Cat("a fence is made of groups of ", sms, " SMs");
               }));
   text += Row("other processes", Shown(found.others, ShowProcesses));
+  text += Row("launch gates", Shown(found.launch_gates, [](const LaunchGateTrial& trial) {
+                return absl::StrFormat(
+                    "work: a program's request takes %.0f us, and up to %.0f us at a closed gate",
+                    trial.open.median_us, trial.closed.worst_us);
+              }));
   const std::vector<Verdict> verdicts = Judge(found);
   text += OverlapRows(found) + ShareRows(found) + ModeRows(found, verdicts) +
           RemedyParagraphs(verdicts);

@@ -134,8 +134,13 @@ std::vector<std::string> Cautions(const Findings& found) {
   if (HasOtherProcesses(found)) {
     cautions.emplace_back(
         "Other processes have this GPU. Their work time-slices with a server's, which no mode can "
-        "prevent, and it disturbs these measurements. Stop them, or start them with `laneway run` "
-        "beside a server in mps mode.");
+        "prevent, and it disturbs these measurements. Stop them, or start them with `laneway run "
+        "--lane`.");
+  }
+  if (!found.launch_gates.ok() && found.launch_gates.status() != NotTried()) {
+    cautions.emplace_back(
+        "Without launch gates, `laneway run --lane` and Python models in later lanes will not "
+        "work. Detach any profiler, and use a driver that is as new as the build's CUDA Toolkit.");
   }
   if (found.ambient_daemon) {
     cautions.push_back(Cat("An MPS daemon is running in ", *found.ambient_daemon,

@@ -15,6 +15,7 @@ namespace laneway::bench {
 absl::Status MeasureUnloaded(Harness& harness, const std::string& name, CheapDriver& driver,
                              std::size_t count, CheapSamples& pooled);
 absl::Status MeasureAlone(Harness& harness);
+absl::Status MeasureProgramsAlone(Harness& harness);
 absl::Status MeasureSolo(Harness& harness);
 absl::Status MeasureIdle(Harness& harness);
 absl::Status MeasureSparse(Harness& harness);
@@ -23,6 +24,7 @@ absl::Status MeasureSaturated(Harness& harness,
 
 // On the server at `address`, which is in `mode`.
 absl::Status MeasureSteady(Harness& harness, const Mode& mode, const std::string& address);
+absl::Status MeasureBesidePrograms(Harness& harness, const Mode& mode, const std::string& address);
 absl::Status MeasureRare(Harness& harness, const Mode& mode, const std::string& address);
 absl::Status MeasureChanging(Harness& harness, const Mode& mode, const std::string& address);
 absl::Status MeasureQuiet(Harness& harness, const Mode& mode, const std::string& address);

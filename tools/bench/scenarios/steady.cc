@@ -83,7 +83,7 @@ absl::Status MeasureSteady(Harness& harness, const Mode& mode, const std::string
   for (const std::size_t load : harness.heavy().EveryLoad()) {
     LANEWAY_RETURN_IF_ERROR(MeasureBeside(harness, mode, address, load));
   }
-  return absl::OkStatus();
+  return MeasureBesidePrograms(harness, mode, address);
 }
 
 absl::Status MeasureQuiet(Harness& harness, const Mode& mode, const std::string& address) {
