@@ -7,3 +7,11 @@ laneway_test_library(partial partial_handler.cc)
 laneway_test_library(faulty faulty_handler.c)
 laneway_test_library(unresolved faulty_handler.c)
 target_compile_definitions(unresolved PRIVATE FAULTY_UNRESOLVED)
+if(LANEWAY_CUDA)
+  # Python loads it, and has no sanitizer's runtime.
+  laneway_test_library(gated_driver gated_driver.cc)
+  target_include_directories(gated_driver SYSTEM PRIVATE
+    $<TARGET_PROPERTY:launch-gates,INCLUDE_DIRECTORIES>)
+  target_compile_options(gated_driver PRIVATE -fno-sanitize=all)
+  target_link_options(gated_driver PRIVATE -fno-sanitize=all)
+endif()

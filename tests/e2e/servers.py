@@ -71,7 +71,7 @@ def script(*values, **options):
 
 
 class Server:
-    def __init__(self, folder, config, *flags, env=None):
+    def __init__(self, folder, config, *flags, env=None, listen=FREE_PORTS[1]):
         self.folder = folder
         self.expected_exit = 0  # The status that teardown requires.
         self.admitted = []  # gRPC cancels a call whose future is dropped.
@@ -80,7 +80,7 @@ class Server:
             flags = ("--config", write_config(folder, config), *flags)
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(
-                [LANEWAY, "serve", "--exit-with-stdin", *FREE_PORTS, *flags],
+                [LANEWAY, "serve", "--exit-with-stdin", "--listen", listen, *FREE_PORTS[2:], *flags],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

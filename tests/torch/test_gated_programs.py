@@ -1,0 +1,77 @@
+"""Real programs on a GPU under `laneway run --lane`. The server's own device does not matter."""
+
+import contextlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from checks import needs_gpu
+from cut_operators import CASES
+from protocol import BUILD
+from servers import HOLD, LANEWAY, Server, eventually, script, scripted_model
+
+pytestmark = [needs_gpu, pytest.mark.xdist_group("gated programs")]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gated")
+    lanes = [{"name": "fast", "p99_target": "200us"}, {"name": "bulk"}]
+    models = [scripted_model(folder, lane="fast")]
+    with Server(folder, {"device": "cpu", "lanes": lanes, "models": models}) as running:
+        yield running
+
+
+@contextlib.contextmanager
+def gated(server, *command):
+    with subprocess.Popen(
+        [LANEWAY, "run", "--lane", "bulk", "--target", server.address, "--", *command],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        yield process
+    assert process.returncode == 0
+
+
+def counted(server, process, field):
+    rows = server.status()["gated_processes"]
+    return sum(row[field] for row in rows if row["pid"] == process.pid)
+
+
+@pytest.mark.parametrize(
+    ("program", "way"),
+    [
+        *[("legacy", way) for way in ["default", "cooperative", "attributes", "graph", "reset"]],
+        ("legacy", "child graph"),
+        *[("per-thread", way) for way in ["default", "cooperative", "attributes", "graph"]],
+    ],
+)
+def test_every_way_to_launch_is_gated_and_goes_on(server, program, way):
+    steps = 3
+    command = BUILD / f"tests/bin/launches-{program}", way, str(steps)
+    with server.holding(script(HOLD)), gated(server, *command) as process:
+        assert [process.stdout.readline() for _ in range(steps)][-1] == f"{steps - 1}\n"
+        launches = steps if "graph" in way else 64 * steps
+        eventually(lambda: counted(server, process, "launches") >= launches)
+        assert counted(server, process, "gates") >= steps
+
+
+@pytest.fixture(scope="module")
+def comparer(server):
+    with gated(server, sys.executable, Path(__file__).parent / "cut_operators.py") as process:
+        yield process
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_long_operator_is_cut_and_gives_the_whole_ones_result(server, comparer, case):
+    def ask(line):
+        print(line, file=comparer.stdin, flush=True)
+        return comparer.stdout.readline()
+
+    before = counted(server, comparer, "cut_operators")
+    assert ask(case) == "same\n"
+    # The server reads the count every 20 ms, and a status call takes longer.
+    assert max(counted(server, comparer, "cut_operators") for _ in range(3)) > before
+    assert counted(server, comparer, "gates") > 0
