@@ -16,9 +16,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import launch
-import repository
 import yaml
+
+from tools.peers.triton import launch, repository
 
 Report = dict[str, Any]  # What `laneway bench --json` writes.
 # Runs with its files in a folder, and gives its address.

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from repository import library_path, stub_of
+from tools.peers.triton.repository import library_path, stub_of
 
 LOAD_SECONDS = 300
 STOP_SECONDS = 40

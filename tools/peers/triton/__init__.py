@@ -1,0 +1,1 @@
+"""Laneway beside Triton."""
