@@ -58,14 +58,15 @@ def send_at_random(address: str, request: bytes, rate: float, pipe: Connection) 
     method = connect(address).unary_unary(SERVICE + "ModelInfer")
     calls: list[Call] = []
     stop, lock, gaps = threading.Event(), threading.Lock(), random.Random(0)
-    latest = time.monotonic() + 0.5
+    latest, last = time.monotonic() + 0.5, math.inf
 
     def sender() -> None:
         nonlocal latest
         while True:
             with lock:
                 due = latest = latest + gaps.expovariate(rate)
-            if stop.wait(due - SPIN - time.monotonic()):
+            stop.wait(due - SPIN - time.monotonic())
+            if due > last:
                 return
             while time.monotonic() < due:
                 time.sleep(0)  # It lets the other senders have the GIL.
@@ -77,6 +78,7 @@ def send_at_random(address: str, request: bytes, rate: float, pipe: Connection) 
             pipe.send(None)
             pipe.recv()
         finally:
+            last = time.monotonic()
             stop.set()
     for job in jobs:
         job.result()
