@@ -36,7 +36,7 @@ struct GatePage {
   // The server writes these. A Python model's process also sets `lane`, for each batch.
   alignas(128) std::atomic<std::uint32_t> heartbeat;
   std::atomic<std::uint32_t> lane;
-  std::array<std::atomic<float>, kLanes> least_open;
+  std::array<std::atomic<float>, kLanes> min_progress;      // From 0 to 1.
   std::array<std::atomic<std::uint32_t>, kLanes> piece_ns;  // 0 if operators stay whole.
 
   // The process writes these.

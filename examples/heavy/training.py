@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import os
 from collections.abc import Callable
 
 import torch
@@ -35,9 +34,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, help="stop after this many")
     parser.add_argument("--deterministic", action="store_true", help="the same losses in each run")
     args = parser.parse_args()
-    if args.deterministic:
-        os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
-        torch.use_deterministic_algorithms(True)
+    torch.use_deterministic_algorithms(args.deterministic)
     torch.manual_seed(0)
     torch.set_default_device("cuda")
     model, compute_loss = MODELS[args.model]()

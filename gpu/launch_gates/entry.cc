@@ -7,6 +7,7 @@
 #include <string>
 
 #include "gpu/launch_gates/callbacks.h"
+#include "gpu/launch_gates/gating.h"
 #include "gpu/launch_gates/launch_gates.h"
 #include "gpu/launch_gates/membership.h"
 
@@ -32,6 +33,11 @@ void FollowLane(const Membership& member) {
   if (wanted == hearing) return;
   if (!Subscribe().empty()) GiveUp(Subscribe());
   HearOfLaunches(hearing = wanted);
+  if (!wanted || !member.cuts_operators()) return;
+  static std::once_flag once;
+  std::call_once(once, [] {
+    if (const char* limit = LanewayCutTorchOperators()) Say(limit);
+  });
 }
 
 // Profilers start a program with their own library in this variable, and CUDA loads only one.
@@ -56,8 +62,6 @@ extern "C" [[gnu::visibility("default")]] int InitializeInjection() {
   // That worker subscribes once its handlers have loaded their own CUPTI.
   if (member->role() == GatedRole::kSharedWorker) return 1;
   FollowLane(*member);
-  const char* limit = member->cuts_operators() ? LanewayCutTorchOperators() : nullptr;
-  if (limit != nullptr && member->page().lane != 0) Say(limit);
   return 1;
 }
 
@@ -86,7 +90,11 @@ const char* LanewayCutTorchOperators() {
     dlopen(own.c_str(), RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);  // The cuts call this library.
     const std::string path = own.substr(0, own.rfind('/')) + "/torch-cuts-" + part(56) + '.' +
                              part(48) + '.' + part(40) + ".so";
-    if (dlopen(path.c_str(), RTLD_NOW) != nullptr) return new std::string;
+    if (void* cuts = dlopen(path.c_str(), RTLD_NOW)) {
+      gates::KeepOperatorsWholeWhile(
+          reinterpret_cast<bool (*)()>(dlsym(cuts, "LanewayTorchIsDeterministic")));
+      return new std::string;
+    }
     return new std::string(
         std::string("of PyTorch's operators only matrix products will be cut, since the others "
                     "need `make torch` with this release of it: ") +
@@ -100,6 +108,10 @@ void LanewaySetLane(std::uint32_t lane) {
   if (member == nullptr) return;
   member->SetLane(lane);
   gates::FollowLane(*member);
+}
+
+void LanewayRunOnWhile(bool (*keeps_waiting)(std::uint32_t lane)) {
+  if (gates::Membership* member = gates::Membership::Get()) member->RunOnWhile(keeps_waiting);
 }
 
 bool LanewayUsesCuda() { return gates::uses_cuda; }

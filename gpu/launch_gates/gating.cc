@@ -32,6 +32,7 @@ struct ThreadState {
 
 thread_local ThreadState thread;
 std::atomic<int> captures = 0;
+std::atomic<bool (*)()> wants_same_bits = nullptr;
 
 // The page's address in each context, or 0 in one that is on another GPU.
 struct PinnedPages {
@@ -75,6 +76,13 @@ std::uint32_t PageLane() {
   return thread.gate != nullptr ? thread.gate->lane : 0;
 }
 
+bool MayCutInThisContext() {
+  CUcontext context = nullptr;
+  LANEWAY_CU(cuCtxGetCurrent, &context);
+  const auto condition = wants_same_bits.load();
+  return WaitIn(context).address != 0 && (condition == nullptr || !condition());
+}
+
 bool IsCapturing(CUstream stream) {
   CUstreamCaptureStatus status{};
   return LANEWAY_CU(cuStreamIsCapturing, stream, &status) != CUDA_SUCCESS ||
@@ -84,6 +92,7 @@ bool IsCapturing(CUstream stream) {
 void PutGate(CUstream stream, const PageWait& wait, const ThreadGate* own) {
   if (wait.address != 0) {
     ++Membership::Get()->page().gates;
+    Membership::Get()->NoteWaitOf(wait.lane);
     // Any other failure is the program's own, which its launch is about to report.
     if (LANEWAY_CU(cuStreamWaitValue32, stream, wait.address, wait.open_from,
                    CU_STREAM_WAIT_VALUE_GEQ) == CUDA_ERROR_NOT_SUPPORTED) {
@@ -146,6 +155,8 @@ void AfterLaunch() { Timings::Get().Stop(thread.kernel); }
 
 int FencedSms() { return thread.gate != nullptr ? thread.gate->fenced_sms : 0; }
 
+void KeepOperatorsWholeWhile(bool (*condition)()) { wants_same_bits = condition; }
+
 void CountCapture(int change) { captures += change; }
 
 void ForgetContext(CUcontext context) {
@@ -167,9 +178,7 @@ std::int64_t LanewayPieceNanoseconds() {
   const std::uint32_t lane = gates::PageLane();
   if (lane == 0 || gates::captures > 0) return 0;
   const Membership& member = *Membership::Get();
-  return member.cuts_operators() && member.page().on_gpu != 0
-             ? member.page().piece_ns.at(lane).load()
-             : 0;
+  return member.cuts_operators() ? member.page().piece_ns.at(lane).load() : 0;
 }
 
 std::int64_t LanewayBeginOperator(std::uint64_t key, double guess_ns, double joining_ns) {
@@ -178,7 +187,7 @@ std::int64_t LanewayBeginOperator(std::uint64_t key, double guess_ns, double joi
   constexpr double kMostForJoining = 0.15;
   const auto piece_ns = static_cast<double>(LanewayPieceNanoseconds());
   ++thread.operators;
-  if (piece_ns == 0) return 1;
+  if (piece_ns == 0 || (thread.gate == nullptr && !gates::MayCutInThisContext())) return 1;
   const gates::Timings::Estimate estimate = gates::Timings::Get().Launch(key);
   if (estimate.wants_timing) thread.operator_to_time = key;
   // Pauses and other processes only ever add to a timing.

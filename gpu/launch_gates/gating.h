@@ -29,6 +29,8 @@ void AfterLaunch();
 // The SMs that the calling thread's work is confined to; 0 if it has the whole device.
 int FencedSms();
 
+// For a program that has asked its framework for the same results in every run.
+void KeepOperatorsWholeWhile(bool (*condition)());
 // No operator is cut during a capture: its pieces' shapes may not have been warmed up.
 void CountCapture(int change);
 void ForgetContext(CUcontext context);

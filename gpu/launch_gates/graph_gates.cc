@@ -177,7 +177,7 @@ void BeforeInstantiate(CUcontext context, CUgraph graph) {
 
 void AfterInstantiate(CUgraphExec made) {
   if (made != nullptr && !inserted.empty()) {
-    Membership::Get()->NoteGraphOf(planned.wait.lane);
+    Membership::Get()->NoteWaitOf(planned.wait.lane);
     const std::lock_guard lock(Known().mutex);
     Known().plans[made] = planned;
   }

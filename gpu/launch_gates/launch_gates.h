@@ -35,6 +35,9 @@ void LanewayGateThisThread(ThreadGate* gate);
 
 // For a Python model's process: what it launches from now on is work of this lane.
 void LanewaySetLane(std::uint32_t lane);
+// The process is not paused while `keeps_waiting(lane)` says that it has a more urgent lane's batch
+// to run next. Another thread calls that.
+void LanewayRunOnWhile(bool (*keeps_waiting)(std::uint32_t lane));
 // Whether the process has initialised CUDA.
 bool LanewayUsesCuda();
 
@@ -42,6 +45,8 @@ bool LanewayUsesCuda();
 std::int64_t LanewayPieceNanoseconds();
 std::int64_t LanewayBeginOperator(std::uint64_t key, double guess_ns, double joining_ns);
 void LanewayEndOperator(bool was_cut);
+// The library that cuts PyTorch's operators defines this one.
+bool LanewayTorchIsDeterministic();
 }
 #pragma GCC visibility pop
 

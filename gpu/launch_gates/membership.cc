@@ -123,8 +123,8 @@ void Membership::Start() {
   }
 }
 
-void Membership::NoteGraphOf(std::uint32_t lane) {
-  latest_graph_lane_ = std::max(latest_graph_lane_.load(), lane);
+void Membership::NoteWaitOf(std::uint32_t lane) {
+  if (lane > last_waiting_lane_) last_waiting_lane_ = lane;
 }
 
 void Membership::SetLane(std::uint32_t lane) {
@@ -132,9 +132,9 @@ void Membership::SetLane(std::uint32_t lane) {
   HoldOpen();
 }
 
-// Work that runs for a more urgent lane than its graphs were made for would wait for itself.
+// A model's more urgent work would wait for itself, in a graph or behind a launch of a later lane.
 void Membership::HoldOpen() {
-  const bool held = must_run_ || page_->lane < latest_graph_lane_;
+  const bool held = must_run_ || (role() == GatedRole::kModel && page_->lane < last_waiting_lane_);
   if (held == ((page_->word & GatePage::kHeldOpen) != 0)) return;
   if (held) {
     page_->word |= GatePage::kHeldOpen;
@@ -158,12 +158,15 @@ void Membership::Keep() {
     const bool silent = heartbeat.Still(page_->heartbeat, now) > kSilence;
     const bool busy = launches.Still(page_->launches, now) < kLately;
     const std::uint32_t lane = page_->lane;
-    const bool claimed = page_->word < GatePage::OpenFrom(lane);
-    if (budget.Advance(now - before, claimed, page_->least_open.at(lane)) && busy) {
+    // A new server may number the lanes differently, and the waits made before must end too.
+    const bool claimed =
+        page_->word < GatePage::OpenFrom(std::max(lane, last_waiting_lane_.load()));
+    if (budget.Advance(now - before, claimed, page_->min_progress.at(lane)) && busy) {
       page_->paused_ns += std::chrono::nanoseconds(now - before).count();
     }
     before = now;
-    must_run_ = silent || budget.held_open();
+    const auto keeps_waiting = keeps_waiting_.load();
+    must_run_ = silent || budget.held_open() || (keeps_waiting != nullptr && keeps_waiting(lane));
     HoldOpen();
     std::this_thread::sleep_for(busy || budget.held_open() ? kBusyPeriod : kIdlePeriod);
   }

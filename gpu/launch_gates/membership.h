@@ -31,8 +31,9 @@ class Membership {
   [[nodiscard]] bool cuts_operators() const { return cuts_operators_; }
   [[nodiscard]] const std::string& gpu() const { return gpu_; }
 
-  // A graph now waits as work of this lane, whichever lane it is launched for later.
-  void NoteGraphOf(std::uint32_t lane);
+  // A stream or a graph now waits as work of this lane, whichever lane the process serves later.
+  void NoteWaitOf(std::uint32_t lane);
+  void RunOnWhile(bool (*keeps_waiting)(std::uint32_t)) { keeps_waiting_ = keeps_waiting; }
   void SetLane(std::uint32_t lane);
 
  private:
@@ -50,7 +51,8 @@ class Membership {
   int page_fd_;
   GatePage* page_;
   std::atomic<int> socket_ = -1;
-  std::atomic<std::uint32_t> latest_graph_lane_ = 0;
+  std::atomic<std::uint32_t> last_waiting_lane_ = 0;
+  std::atomic<bool (*)(std::uint32_t)> keeps_waiting_ = nullptr;
   std::atomic<bool> must_run_ = false;
   std::string last_refusal_;
 };

@@ -12,14 +12,17 @@ namespace laneway::gates {
 // used it all, it runs until it has earned it all, since the GPU changes hands slowly.
 class PauseBudget {
  public:
-  // Accounts for `elapsed`, in which more urgent lanes had work if `claimed`. The gate must be open
-  // for the share `least_open` of the time. Returns whether the process was paused.
-  bool Advance(std::chrono::nanoseconds elapsed, bool claimed, double least_open) {
-    const auto time = static_cast<double>(elapsed.count());
+  // Accounts for `elapsed`, in which more urgent lanes had work if `claimed`. The process must keep
+  // the share `min_progress` of its speed. Returns whether it was paused.
+  bool Advance(std::chrono::nanoseconds elapsed, bool claimed, double min_progress) {
+    // Beside urgent work it takes turns with the server, and so gets under half of the time.
+    constexpr double kSpeedInTurns = 0.43;
     const bool paused = claimed && !held_open_;
-    const double earned = time * (1 - least_open) / std::max(least_open, 0.01);
-    credit_ = std::clamp(credit_ + (paused ? -time : earned), 0.0, kFull);
-    held_open_ = least_open >= 1 || (held_open_ ? credit_ < kFull : credit_ <= 0);
+    const double speed = claimed ? kSpeedInTurns : 1;
+    const double earned = paused ? 0 : speed / std::max(min_progress, 0.01);
+    credit_ =
+        std::clamp(credit_ + ((earned - 1) * static_cast<double>(elapsed.count())), 0.0, kFull);
+    held_open_ = held_open_ ? credit_ < kFull : credit_ <= 0;
     return paused;
   }
 

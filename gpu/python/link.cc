@@ -9,6 +9,21 @@
 #include "gpu/worker/lifeline.h"
 
 namespace laneway {
+namespace {
+
+std::atomic<const Channel*> open_channel = nullptr;
+
+// Pausing the batch in hand would then only delay the urgent one behind it.
+bool HasMoreUrgentBatch(std::uint32_t lane) {
+  const Channel* channel = open_channel;
+  for (std::uint32_t urgent = 0; channel != nullptr && urgent < lane; ++urgent) {
+    const LaneMailbox& mailbox = channel->mailbox(urgent);
+    if (mailbox.submitted.written() != mailbox.completed.written()) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 absl::StatusOr<ModelLink*> ModelLink::Open() {
   for (const int fd : {kControlFd, kChannelFd, kGateSignalFd, kUnpackListFd}) {
@@ -17,10 +32,11 @@ absl::StatusOr<ModelLink*> ModelLink::Open() {
   LANEWAY_ASSIGN_OR_RETURN(WorkerSetup setup, ReceiveSetup(kControlFd, Clock::now() + kSetupLimit));
   LANEWAY_ASSIGN_OR_RETURN(Channel channel,
                            Channel::Attach(Fd(kChannelFd), setup.lanes.size(), setup.slot_bytes));
-  const absl::StatusOr<ModelGates> gates = ModelGates::Load();
+  const absl::StatusOr<ModelGates> gates = ModelGates::Load(HasMoreUrgentBatch);
   if (!gates.ok()) SendReport(kControlFd, gates.status()).IgnoreError();
   LANEWAY_RETURN_IF_ERROR(gates.status());
   auto* link = new ModelLink(std::move(setup), std::move(channel), *gates);
+  open_channel = &link->channel_;
   ChannelHeader& header = link->channel_.header();
   header.device_open = 1;
   ReportCrashes(header);

@@ -15,7 +15,7 @@ namespace laneway {
 class ModelGates {
  public:
   // Call it before the model's imports, so that their calls to cuBLAS are bound to the gates.
-  static absl::StatusOr<ModelGates> Load() {
+  static absl::StatusOr<ModelGates> Load(bool (*keeps_waiting)(std::uint32_t lane)) {
     // NOLINTBEGIN(concurrency-mt-unsafe): no other thread exists yet.
     ModelGates gates;
     const char* path = std::getenv(kInjectionVariable);
@@ -23,6 +23,8 @@ class ModelGates {
     void* library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
     if (library == nullptr) return absl::FailedPreconditionError(dlerror());
     // NOLINTEND(concurrency-mt-unsafe)
+    reinterpret_cast<decltype(&LanewayRunOnWhile)>(dlsym(library, "LanewayRunOnWhile"))(
+        keeps_waiting);
     gates.set_lane_ = reinterpret_cast<decltype(set_lane_)>(dlsym(library, "LanewaySetLane"));
     gates.uses_cuda_ = reinterpret_cast<decltype(uses_cuda_)>(dlsym(library, "LanewayUsesCuda"));
     return gates;

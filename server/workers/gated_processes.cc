@@ -21,8 +21,6 @@ namespace {
 // Each one adds a write to the admission of an urgent message.
 constexpr std::size_t kMaxGatedProcesses = 128;
 constexpr Duration kLaunchedLately = std::chrono::seconds(1);
-// With its gate open, a process still takes turns with the server, so it gets under half the time.
-constexpr double kOpenOverProgress = 2.3;
 
 // ABORTED if the other end has gone.
 absl::StatusOr<Fd> ReceiveRequest(int link, GateRequest& request) {
@@ -167,8 +165,8 @@ void GatedProcesses::Beat(TimePoint now) {
     if (!member.page) continue;
     for (std::size_t lane = 1; lane < std::min(config_.lanes.size(), GatePage::kLanes); ++lane) {
       const double progress = config_.lanes[lane].min_progress.value_or(kUsualMinProgress);
-      member.page->least_open.at(lane) =
-          static_cast<float>(kOpenOverProgress * std::max(progress, kLeastMinProgress) / 100);
+      member.page->min_progress.at(lane) =
+          static_cast<float>(std::max(progress, kLeastMinProgress) / 100);
       member.page->piece_ns.at(lane) =
           lane < policy->pieces.size() ? static_cast<std::uint32_t>(policy->pieces[lane].count())
                                        : 0;

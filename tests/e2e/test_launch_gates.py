@@ -8,9 +8,9 @@ import sys
 
 import numpy as np
 import pytest
-from protocol import BUILD, PATIENCE, outputs, request
+from protocol import BUILD, PATIENCE, lane_of, outputs, request
 from python_models import config_of, python_model
-from servers import HOLD, LANEWAY, Server, eventually, laneway, script, scripted_model
+from servers import HOLD, LANEWAY, PATIENT, Server, eventually, laneway, script, scripted_model
 
 PRIVATE = BUILD / "lib/laneway"
 pytestmark = pytest.mark.skipif(
@@ -232,3 +232,17 @@ def test_a_python_model_waits_for_urgent_work_on_the_gpu(serve, env, tmp_path, u
     (tmp_path / "go").touch()
     assert count(held) == 0
     assert [each["lane"] for each in gated(server)] == ["bulk"]
+
+
+def test_a_python_model_is_not_paused_for_a_message_that_waits_for_it(serve, env, tmp_path):
+    model = python_model(tmp_path, CUDA + MODEL, lane="bulk", **TENSORS)
+    lanes = [{"name": "fast", "max_cost": "1min", "queue": PATIENT}, {"name": "bulk"}]
+    server = serve(config_of(model, isolation="gate", lanes=lanes), env=env)
+    server.client.infer(request("m", x=np.array([0], np.int32)))
+    heavy = server.admit(request("m", x=np.array([1], np.int32)))
+    eventually((tmp_path / "go.reached").exists)
+    urgent = server.admit(request("m", priority=1, x=np.array([0], np.int32)))
+    server.status()  # It takes longer than the gate's thread does to notice.
+    (tmp_path / "go").touch()
+    assert lane_of(urgent.result()) == "fast"
+    assert outputs(heavy.result())["y"][0] == 0

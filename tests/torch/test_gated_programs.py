@@ -1,6 +1,7 @@
 """Real programs on a GPU under `laneway run --lane`. The server's own device does not matter."""
 
 import contextlib
+import importlib.util
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ from cut_operators import CASES
 from protocol import BUILD
 from servers import HOLD, LANEWAY, Server, eventually, script, scripted_model
 
-pytestmark = [needs_gpu, pytest.mark.xdist_group("gated programs")]
+pytestmark = needs_gpu
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +57,31 @@ def test_every_way_to_launch_is_gated_and_goes_on(server, program, way):
         launches = steps if "graph" in way else 64 * steps
         eventually(lambda: counted(server, process, "launches") >= launches)
         assert counted(server, process, "gates") >= steps
+
+
+FRAMEWORKS = {
+    "cupy": "import cupy as n; f = lambda x: n.tanh(x @ x)",
+    "jax": "import jax, jax.numpy as n; f = jax.jit(lambda x: n.tanh(n.tanh(x @ x) @ x))",
+}
+STEPS = """
+x = n.eye(1024, dtype="float32")
+for _ in range(200):
+    y = f(x)
+print(float(y[0, 0]) > 0.6, float(y[0, 1]) == 0, flush=True)
+open(0).read()
+"""
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_other_frameworks_are_held_back(server, framework, monkeypatch):
+    if importlib.util.find_spec(framework) is None:
+        pytest.skip(f"this Python has no {framework}")
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    command = sys.executable, "-c", FRAMEWORKS[framework] + STEPS
+    with server.holding(script(HOLD)), gated(server, *command) as process:
+        assert process.stdout.readline() == "True True\n"
+        eventually(lambda: counted(server, process, "gates") >= 100)
+        assert counted(server, process, "paused_seconds") > 0
 
 
 @pytest.fixture(scope="module")

@@ -41,25 +41,28 @@ TEST(GateSignal, TheSharedWorkersPageClosesOnlyForWorkElsewhere) {
   EXPECT_EQ(closed_by({}), (std::array{false, false, false}));
 }
 
-TEST(PauseBudget, ALaneThatNeverEmptiesLeavesTheOpenShareAndNoLongWait) {
-  for (const double least_open : {0.1, 0.25, 0.5, 1.0}) {
+TEST(PauseBudget, ALaneThatNeverEmptiesLeavesMinProgressAndNoLongWait) {
+  for (const double min_progress : {0.05, 0.1, 0.3}) {
     PauseBudget budget;
     int paused = 0;
     int on_end = 0;
     for (int tick = 0; tick < 100'000; ++tick) {
-      const bool waits = budget.Advance(microseconds(100), /*claimed=*/true, least_open);
+      const bool waits = budget.Advance(microseconds(100), /*claimed=*/true, min_progress);
       paused += waits ? 1 : 0;
       on_end = waits ? on_end + 1 : 0;
       ASSERT_LE(on_end, 100);
     }
-    EXPECT_NEAR(1 - (paused / 1e5), least_open, 0.01);
+    // An open gate gives it a little under half of the GPU.
+    const double progress = (1 - (paused / 1e5)) / 2;
+    EXPECT_GT(progress, min_progress);
+    EXPECT_LT(progress, 1.25 * min_progress);
   }
 }
 
-TEST(PauseBudget, OrdinaryTrafficNeverUsesItUp) {
+TEST(PauseBudget, TrafficThatLeavesMinProgressNeverUsesItUp) {
   PauseBudget budget;
   for (int tick = 0; tick < 10'000; ++tick) {
-    budget.Advance(milliseconds(1), /*claimed=*/tick % 10 < 5, 0.23);
+    budget.Advance(milliseconds(1), /*claimed=*/tick % 10 < 3, 0.6);
     ASSERT_FALSE(budget.held_open());
   }
 }

@@ -95,6 +95,7 @@ class Rows {
     return std::ranges::all_of(call_.arguments(), [&](const c10::IValue& value) {
       if (!value.isTensor()) return true;
       const at::Tensor& tensor = value.toTensor();
+      if (tensor.has_names()) return false;
       if (kind_.into == nullptr && &tensor != &first && tensor.is_alias_of(first)) return false;
       if (tensor.dim() == 0) return kind_.reach == Reach::kElement;
       const bool matches = kind_.reach == Reach::kElement
