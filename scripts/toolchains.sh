@@ -25,7 +25,7 @@ if [[ $choice == current ]]; then
   ninja -C "$build" -j "$(scripts/jobs.sh)"
   "$build/bin/laneway" bench --quick --isolation streams --heavy nbody
 else
-  install "cuda-version=$choice" cuda-nvcc-impl cuda-cudart-static libcublas-dev cuda-nvtx-dev
+  install "cuda-version=$choice" cuda-nvcc-impl cuda-cudart-static libcublas-dev cuda-nvtx-dev cuda-cupti-dev
   CUDACXX=$tools/bin/nvcc cmake "${flags[@]}" -DLANEWAY_CUDA_ARCH=61,70
   ninja -C "$build" -j "$(scripts/jobs.sh)" gpu/all
 fi
