@@ -14,11 +14,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 import grpc
 
-from tools.soak.wire import SERVICE, Messages
+from tools.soak.wire import SERVICE
 
 DEADLINE = 60  # Seconds.
 # A call blocks its thread, so this many can be in flight. A later one is still timed from when it
@@ -106,32 +105,30 @@ def open_loop(address: str, request: bytes, rate: float) -> Iterator[list[Call]]
 
 @contextlib.contextmanager
 def closed_loop(
-    address: str, request: bytes, in_flight: int, streamed_by: Path | None = None
+    address: str, request: bytes, in_flight: int, error_in: Callable[[bytes], str] | None = None
 ) -> Iterator[list[Call]]:
     """Keeps messages in flight. The list grows as they end.
 
-    To stream, name a build. Each part then counts as a call.
+    To stream, give `error_in`, which reads a part's error. Each part then counts as a call.
     """
     calls: list[Call] = []
     stop, channel = threading.Event(), connect(address)
-    unary = channel.unary_unary(SERVICE + "ModelInfer")
 
-    def parts(build: Path) -> Iterator[Call]:
-        parse = Messages(build).streamed_reply.FromString
-        method = channel.stream_stream(SERVICE + "ModelStreamInfer", response_deserializer=parse)
+    def exchange() -> Iterator[Call]:
         due = time.monotonic()
+        if error_in is None:
+            yield call(channel.unary_unary(SERVICE + "ModelInfer"), request, due)
+            return
+        method = channel.stream_stream(SERVICE + "ModelStreamInfer")
         try:
             for part in method(iter([request]), timeout=DEADLINE):
-                if part.error_message or part.infer_response.outputs:
-                    yield Call(due, time.monotonic(), part.error_message)
+                yield Call(due, time.monotonic(), error_in(part))
         except grpc.RpcError as error:
             yield Call(due, time.monotonic(), f"{error.code().name}: {error.details()}")
 
     def client() -> None:
         while not stop.is_set():
-            for each in (
-                parts(streamed_by) if streamed_by else [call(unary, request, time.monotonic())]
-            ):
+            for each in exchange():
                 calls.append(each)
                 if each.error:
                     stop.wait(0.01)

@@ -82,3 +82,15 @@ def mps(folder: Path) -> Iterator[dict[str, str]]:
         subprocess.run(
             [control], input=b"quit\n", env=os.environ | env, timeout=STOP_SECONDS, check=True
         )
+
+
+def mps_clients(env: dict[str, str]) -> list[str]:
+    """The daemon's clients, by process id. One that cannot reach it runs without it, silently."""
+
+    def ask(command: str) -> list[str]:
+        program = ["nvidia-cuda-mps-control"]
+        return subprocess.check_output(
+            program, input=f"{command}\n", env=os.environ | env, text=True, timeout=STOP_SECONDS
+        ).split()
+
+    return [pid for server in ask("get_server_list") for pid in ask(f"get_client_list {server}")]

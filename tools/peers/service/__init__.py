@@ -1,0 +1,1 @@
+"""The Python models of examples/service, under Laneway, Triton and MLServer."""
