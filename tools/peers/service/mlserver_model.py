@@ -1,4 +1,4 @@
-"""Serves a model of examples/service, of one input and one output, in MLServer."""
+"""Serves a model of examples/service in MLServer: its first input and output."""
 
 import runpy
 from collections.abc import AsyncIterator
@@ -14,7 +14,8 @@ class Runtime(MLModel):  # type: ignore[misc]
         return True
 
     def response(self, outputs: dict[str, Any]) -> types.InferenceResponse:
-        ((name, value),) = outputs.items()
+        name = next(iter(self.model.outputs))
+        value = outputs[name]
         if isinstance(value, str):
             output = types.ResponseOutput(
                 name=name, datatype="BYTES", shape=[1], data=[value.encode()]
@@ -31,5 +32,5 @@ class Runtime(MLModel):  # type: ignore[misc]
         self, payloads: AsyncIterator[types.InferenceRequest]
     ) -> AsyncIterator[types.InferenceResponse]:
         async for payload in payloads:
-            for part in self.model(list(payload.inputs[0].data), payload.parameters.model_dump()):
+            for part in self.model(list(payload.inputs[0].data), payload.parameters.model_extra):
                 yield self.response(part)

@@ -1,4 +1,4 @@
-"""Serves a model of examples/service, of one input and one output, in Triton's Python back end.
+"""Serves a model of examples/service in Triton's Python back end: its first input and output.
 
 This build of the back end cannot make NumPy 2's arrays, and so cannot read BYTES. Every tensor goes
 through DLPack instead, and text and files as UINT8, which is no slower.
@@ -18,7 +18,7 @@ class TritonPythonModel:
         config = json.loads(args["model_config"])
         settings = {key: value["string_value"] for key, value in config["parameters"].items()}
         self.model = runpy.run_path(settings["file"])["Model"]({"device": settings["device"]})
-        (self.output,) = self.model.outputs
+        self.output = next(iter(self.model.outputs))
         self.streams = inspect.isgeneratorfunction(self.model.__call__)
 
     def response(self, value: Any) -> Any:  # noqa: ANN401
