@@ -58,7 +58,8 @@ grpc::ByteBuffer ReplyBuffer(CallEnvironment& environment, const grpc::ServerCon
   const std::size_t size = owned->bytes.size();
   if (size > kMaxInlineCopy) environment.monitor.NoteLargeTransfer();
   if (environment.connections.under_pressure())
-    owned->charge = environment.connections.ChargeReply(context.peer(), size);
+    owned->charge =
+        environment.connections.ChargeReply(environment.connections.Find(context.peer()), size);
   ReplyCork::BeforeReply([&] { return environment.connections.Find(context.peer()); });
   ++unsent_replies;
   const auto release = [](void* done) {

@@ -7,8 +7,9 @@
 #include <memory>
 
 #include "core/base/task_thread.h"
-#include "server/grpc/memory_monitor.h"
 #include "server/grpc/transport.h"
+#include "server/net/memory_monitor.h"
+#include "server/protocol/live_count.h"
 #include "server/service/server_view.h"
 
 namespace laneway {
@@ -41,19 +42,6 @@ struct CallEnvironment {
   std::atomic<bool> stopping = false;
   OpenCalls open_calls;
   TaskThread admin{"admin"};
-};
-
-class LiveCall {
- public:
-  explicit LiveCall(CallEnvironment& environment) : environment_(environment) {
-    ++environment_.live_calls;
-  }
-  LiveCall(const LiveCall&) = delete;
-  LiveCall& operator=(const LiveCall&) = delete;
-  ~LiveCall() { --environment_.live_calls; }
-
- private:
-  CallEnvironment& environment_;
 };
 
 // One inference request of either kind of call.

@@ -6,10 +6,10 @@
 
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "server/grpc/parameters.h"
 #include "server/grpc/typed_contents.h"
 #include "server/grpc/wire_request.h"
 #include "server/lanes/message.h"
+#include "server/protocol/parameters.h"
 #include "server/service/validation.h"
 
 namespace laneway {
@@ -17,53 +17,12 @@ namespace {
 
 using WireInput = wire::InferRequest::Input;
 
-// 0 when it is absent.
-absl::StatusOr<std::uint64_t> CountParameter(const Parameters& parameters, const std::string& key) {
-  const auto found = parameters.find(key);
-  if (found == parameters.end()) return 0;
-  const inference::InferParameter& value = found->second;
-  if (value.has_uint64_param()) return value.uint64_param();
-  if (value.has_int64_param() && value.int64_param() >= 0) return value.int64_param();
-  return absl::InvalidArgumentError(
-      Cat("the parameter ", key, " must be an int64_param or a uint64_param, and not negative"));
-}
-
-// Sets `shared` if these parameters put a tensor in shared memory, even if they are wrong.
-absl::Status DecodeTensorParameters(const Parameters& parameters,
-                                    std::optional<RegionReference>& shared) {
-  for (const auto& [key, value] : parameters) {
-    const bool none = value.has_string_param() && value.string_param().empty();
-    if (key == "shared_memory_region" && !none) shared = {value.string_param()};
-  }
-  LANEWAY_RETURN_IF_ERROR(RefuseUnsupported(parameters));
-  if (!shared) return absl::OkStatus();
-  const std::string size_key = "shared_memory_byte_size";
-  if (!parameters.contains(size_key)) {
-    return absl::InvalidArgumentError("shared_memory_region needs " + size_key);
-  }
-  LANEWAY_ASSIGN_OR_RETURN(shared->bytes, CountParameter(parameters, size_key));
-  LANEWAY_ASSIGN_OR_RETURN(shared->offset, CountParameter(parameters, "shared_memory_offset"));
-  return absl::OkStatus();
-}
-
 absl::Status DecodeHead(const wire::InferRequest& head, const IdListener& on_id, Request& request) {
   request.model = head.model_name();
   request.version = head.model_version();
-  if (head.id().size() > kMaxIdBytes) {
-    return absl::InvalidArgumentError(
-        Cat("the id has ", head.id().size(), " bytes, and the limit is ", kMaxIdBytes));
-  }
+  LANEWAY_RETURN_IF_ERROR(CheckIdSize(head.id().size()));
   if (!head.id().empty()) on_id(head.id());
-  if (head.parameters().empty()) return absl::OkStatus();
-  LANEWAY_RETURN_IF_ERROR(RefuseUnsupported(head.parameters()));
-  LANEWAY_ASSIGN_OR_RETURN(request.priority, CountParameter(head.parameters(), "priority"));
-  LANEWAY_ASSIGN_OR_RETURN(const std::uint64_t timeout_us,
-                           CountParameter(head.parameters(), "timeout"));
-  // One too long to count in nanoseconds is longer than any lane's.
-  if (timeout_us != 0 && timeout_us < Duration::max().count() / 1000) {
-    request.timeout = std::chrono::microseconds(timeout_us);
-  }
-  return absl::OkStatus();
+  return DecodeScheduling(head.parameters(), request);
 }
 
 // `bytes` are those of the inputs before it.
@@ -115,6 +74,12 @@ absl::Status DecodeTensors(WireRequest& wire, std::uint64_t max_message, Request
   return absl::OkStatus();
 }
 
+void DecodeOtherParameters(const wire::InferRequest& sent, Request& request) {
+  CollectRequestParameters(sent.parameters(), request);
+  for (const auto& input : sent.inputs()) CollectTensorParameters(input.parameters(), request);
+  for (const auto& output : sent.outputs()) CollectTensorParameters(output.parameters(), request);
+}
+
 Request DecodeWhole(const absl::Cord& bytes, std::uint64_t max_message, const IdListener& on_id) {
   Request request{.encoded_bytes = bytes.size()};
   absl::StatusOr<WireRequest> wire = ParseRequest(bytes);
@@ -132,7 +97,6 @@ Request DecodeWhole(const absl::Cord& bytes, std::uint64_t max_message, const Id
 }  // namespace
 
 Request DecodeRequest(Payload payload, std::uint64_t max_message, const IdListener& on_id) {
-  constexpr std::uint64_t kMaxInlineInflation = std::uint64_t{16} << 10U;
   absl::Cord start;
   if (payload.compressed ? Inflate(payload.bytes, kMaxInlineInflation, start).ok()
                          : payload.bytes.size() <= kMaxInlineCopy) {

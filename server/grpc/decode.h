@@ -8,8 +8,6 @@
 
 namespace laneway {
 
-inline constexpr std::size_t kMaxIdBytes = 1024;
-
 // Hears the request's id, if it has a valid one.
 using IdListener = std::function<void(const std::string&)>;
 

@@ -23,34 +23,28 @@ constexpr std::uint64_t kRound = 32;
 // Even a full socket gives a few polls with no event, so a gap is this many.
 constexpr int kEmptyPollsInAGap = 4;
 
-class GrpcFrontEnd final : public FrontEnd, private EventSource {
+class PolledFrontEnd final : public GrpcFrontEnd, private EventSource {
  public:
-  GrpcFrontEnd(const Wiring& wiring, std::unique_ptr<Transport> transport)
-      : connections_(wiring.server.config, wiring.metrics),
-        transport_(std::move(transport)),
-        calls_{wiring.service, wiring.server, wiring.requests,
-               *transport_,    connections_,  monitor_} {
+  PolledFrontEnd(const Wiring& wiring, std::unique_ptr<Transport> transport)
+      : transport_(std::move(transport)),
+        calls_{wiring.service, wiring.server,      wiring.requests,
+               *transport_,    wiring.connections, wiring.monitor} {
     AwaitInferCalls(calls_);
     StreamCall::Await(calls_);
     const bool polling = wiring.server.config.polling == true;
     pollers_.emplace(static_cast<EventSource&>(*this),
                      polling ? Pollers::CountFor(UsableCores()) : 0);
     CheckTransferHook();
-    monitor_.Start({wiring.allocated, [this] { return calls_.service.QueuedMemory(); },
-                    [this](TimePoint now) {
-                      calls_.service.Expire(now);
-                      calls_.open_calls.Tick();
-                    }});
     accepting_ = transport_->listener.Accept([this](Fd accepted) {
-      if (connections_.Admit(accepted)) transport_->Serve(std::move(accepted));
+      if (calls_.connections.Admit(accepted, Protocol::kGrpc) != nullptr)
+        transport_->Serve(std::move(accepted));
     });
   }
-  GrpcFrontEnd(const GrpcFrontEnd&) = delete;
-  GrpcFrontEnd& operator=(const GrpcFrontEnd&) = delete;
+  PolledFrontEnd(const PolledFrontEnd&) = delete;
+  PolledFrontEnd& operator=(const PolledFrontEnd&) = delete;
 
-  ~GrpcFrontEnd() override {
+  ~PolledFrontEnd() override {
     accepting_ = {};
-    monitor_.Stop();
     calls_.stopping = true;
     calls_.open_calls.Tick();
     const std::future<void> shut = std::async(std::launch::async, [this] {
@@ -58,15 +52,16 @@ class GrpcFrontEnd final : public FrontEnd, private EventSource {
     });
     // Whatever its deadline, gRPC waits for a write to a client that has stopped reading.
     while (shut.wait_for(kLastReadLimit * 11 / 10) != std::future_status::ready) {
-      connections_.CutOffAll();
+      calls_.connections.CutOffGrpc();
     }
-    while (calls_.live_calls != 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    LiveCount::AwaitZero(calls_.live_calls);
     transport_->queue->Shutdown();
     pollers_.reset();
   }
 
   [[nodiscard]] const Address& address() const override { return transport_->listener.address(); }
   [[nodiscard]] bool sending() const override { return AnyReplyIsUnsent(); }
+  void Tick() override { calls_.open_calls.Tick(); }
 
  private:
   // Gives gRPC a connection that ends at once, and sees whether a poller reads it through the hook.
@@ -100,15 +95,13 @@ class GrpcFrontEnd final : public FrontEnd, private EventSource {
     return status != grpc::CompletionQueue::SHUTDOWN;
   }
 
-  void SetPolled(bool polled) override { calls_.service.SetPolled(polled); }
+  void SetPolled(bool polled) override { calls_.service.SetPolled(this, polled); }
   [[nodiscard]] TimePoint last_traffic() const override { return calls_.service.last_traffic(); }
   void OnSlowWork() override {
     ReplyCork::Release();
-    monitor_.NoteLargeTransfer();
+    calls_.monitor.NoteLargeTransfer();
   }
 
-  Connections connections_;
-  MemoryMonitor monitor_{connections_};
   std::unique_ptr<Transport> transport_;
   CallEnvironment calls_;
   std::optional<Pollers> pollers_;
@@ -117,9 +110,9 @@ class GrpcFrontEnd final : public FrontEnd, private EventSource {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<FrontEnd>> FrontEnd::Start(const Wiring& wiring) {
+absl::StatusOr<std::unique_ptr<GrpcFrontEnd>> GrpcFrontEnd::Start(const Wiring& wiring) {
   LANEWAY_ASSIGN_OR_RETURN(auto transport, Transport::Listen(wiring.server.config));
-  return std::make_unique<GrpcFrontEnd>(wiring, std::move(transport));
+  return std::make_unique<PolledFrontEnd>(wiring, std::move(transport));
 }
 
 }  // namespace laneway

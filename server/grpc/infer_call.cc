@@ -32,7 +32,7 @@ class InferCall final : public GrpcSink {
   };
 
   explicit InferCall(CallEnvironment& environment)
-      : live_(environment), environment_(environment) {}
+      : live_(environment.live_calls), environment_(environment) {}
 
   void OnArrived(bool ok) {
     if (!ok) {
@@ -41,7 +41,7 @@ class InferCall final : public GrpcSink {
     }
     CallEnvironment& environment =
         environment_;  // Once begun, this call may be gone at any moment.
-    const LiveCall until_replaced(environment);
+    const LiveCount until_replaced(environment.live_calls);
     Submit(environment, TakePayload(environment, context_, wire_));
     Await(environment);
   }
@@ -69,7 +69,7 @@ class InferCall final : public GrpcSink {
     writer_.FinishWithError(GrpcStatus(status), answered_.tag());
   }
 
-  LiveCall live_;
+  LiveCount live_;
   CallEnvironment& environment_;
   grpc::ServerContext context_;
   grpc::ByteBuffer wire_;

@@ -2,13 +2,10 @@
 
 #include "server/grpc/reply.h"
 #include "server/grpc/reply_order.h"
+#include "server/service/unsent_parts.h"
 
 namespace laneway {
 namespace {
-
-// A generation pauses while this many of its parts, or of their bytes, wait to be sent.
-constexpr std::size_t kMaxUnsentParts = 16;
-constexpr std::size_t kMaxUnsentBytes = std::size_t{1} << 20U;
 
 // ModelStreamInfer. Each message goes its own way, as a ModelInfer would. One with an id is
 // answered when it ends. Those without are answered in their order, which is all that tells them
@@ -73,32 +70,13 @@ class InferStream final : public StreamHandler {
         return;
       }
       const std::size_t bytes = wire.size();
-      {
-        const MutexLock lock(mutex_);
-        ++unsent_parts_;
-        unsent_bytes_ += bytes;
-        SetPaused(full());
-      }
+      unsent_.Add(bytes);
       const auto sent = [weak = weak_from_this(), bytes] {
-        if (const auto self = weak.lock()) self->OnPartSent(bytes);
+        if (const auto self = weak.lock()) {
+          self->unsent_.Remove(bytes, self->call_->environment().service);
+        }
       };
       stream_.order_.Send(number_, {std::move(wire), /*last=*/false, sent});
-    }
-
-    void OnPartSent(std::size_t bytes) {
-      {
-        const MutexLock lock(mutex_);
-        const bool was_full = full();
-        --unsent_parts_;
-        unsent_bytes_ -= bytes;
-        if (!was_full || full()) return;
-        SetPaused(false);
-      }
-      call_->environment().service.Resume(*this);
-    }
-
-    [[nodiscard]] bool full() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-      return unsent_parts_ >= kMaxUnsentParts || unsent_bytes_ >= kMaxUnsentBytes;
     }
 
     void Fail(const absl::Status& status, std::optional<Duration> retry_after) override {
@@ -113,9 +91,7 @@ class InferStream final : public StreamHandler {
     InferStream& stream_;
     const std::shared_ptr<StreamCall> call_;  // Which owns `stream_`.
     const std::uint64_t number_;
-    Mutex mutex_;
-    std::size_t unsent_parts_ ABSL_GUARDED_BY(mutex_) = 0;
-    std::size_t unsent_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+    UnsentParts unsent_{*this};
   };
 
   using Unanswered = absl::flat_hash_map<const Sink*, std::shared_ptr<StreamedInference>>;

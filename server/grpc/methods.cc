@@ -3,12 +3,12 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "core/base/text.h"
-#include "server/grpc/describe.h"
 #include "server/grpc/health.h"
 #include "server/grpc/reflection.h"
-#include "server/grpc/repository.h"
 #include "server/grpc/status.h"
 #include "server/grpc/stream_call.h"
+#include "server/protocol/describe.h"
+#include "server/protocol/repository.h"
 
 namespace laneway {
 namespace {
@@ -79,20 +79,6 @@ void ChangeModels(StreamCall& call, const Request& request) {
   call.environment().requests.Post(*std::move(change));
 }
 
-void ListRegions(StreamCall& call, const inference::SystemSharedMemoryStatusRequest& request) {
-  const auto regions = call.environment().service.regions().List(request.name());
-  inference::SystemSharedMemoryStatusResponse response;
-  for (const auto& region : regions.value_or(decltype(regions)::value_type())) {
-    auto& listed = (*response.mutable_regions())[region->name];
-    listed.set_name(region->name);
-    listed.set_key(region->key);
-    listed.set_offset(region->offset);
-    listed.set_byte_size(region->bytes);
-  }
-  if (regions.ok()) call.Push(response.SerializeAsString());
-  call.Finish(regions.status());
-}
-
 void AddRegion(StreamCall& call, const inference::SystemSharedMemoryRegisterRequest& request) {
   Conclude(call, call.environment().service.regions().Register(
                      request.name(), request.key(), request.offset(), request.byte_size()));
@@ -129,7 +115,8 @@ absl::flat_hash_map<std::string, Opener> AllMethods() {
       {own + "RepositoryIndex", Handled(DescribeServer<in::RepositoryIndexRequest>)},
       {own + "RepositoryModelLoad", Handled(ChangeModels<in::RepositoryModelLoadRequest>)},
       {own + "RepositoryModelUnload", Handled(ChangeModels<in::RepositoryModelUnloadRequest>)},
-      {own + "SystemSharedMemoryStatus", Handled(ListRegions)},
+      {own + "SystemSharedMemoryStatus",
+       Handled(DescribeServer<in::SystemSharedMemoryStatusRequest>)},
       {own + "SystemSharedMemoryRegister", Handled(AddRegion)},
       {own + "SystemSharedMemoryUnregister", Handled(RemoveRegion)},
       {own + "CudaSharedMemoryUnregister", Handled(RemoveCudaRegion)},

@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "server/grpc/client_socket.h"
+#include "server/net/client_socket.h"
 
 namespace laneway {
 

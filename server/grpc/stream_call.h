@@ -33,7 +33,7 @@ class StreamHandler {
 class StreamCall final : public std::enable_shared_from_this<StreamCall> {
  public:
   explicit StreamCall(CallEnvironment& environment)
-      : live_(environment), environment_(environment) {}
+      : live_(environment.live_calls), environment_(environment) {}
   static void Await(CallEnvironment& environment);
 
   // Answers one message, which makes room for another.
@@ -105,7 +105,7 @@ class StreamCall final : public std::enable_shared_from_this<StreamCall> {
   void Update(Change change) ABSL_LOCKS_EXCLUDED(mutex_);
   Operations NextOperations() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  LiveCall live_;
+  LiveCount live_;
   CallEnvironment& environment_;
   grpc::GenericServerContext context_;
   grpc::GenericServerAsyncReaderWriter stream_{&context_};

@@ -9,7 +9,7 @@
 #include <type_traits>
 
 #include "core/base/status.h"
-#include "server/grpc/tls.h"
+#include "server/net/tls.h"
 
 namespace laneway {
 namespace {
@@ -69,7 +69,7 @@ Transport::Inference::Inference() {
 absl::StatusOr<std::unique_ptr<Transport>> Transport::Listen(const Config& config) {
   LANEWAY_ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(config.service.tls));
   auto transport = std::make_unique<Transport>();
-  LANEWAY_ASSIGN_OR_RETURN(transport->listener, Listener::Bind(config.listen));
+  LANEWAY_ASSIGN_OR_RETURN(transport->listener, Listener::Bind(config.listen, "--listen"));
   transport->user_timeout = config.service.connections.keepalive_timeout;
   grpc::ServerBuilder builder;
   transport->acceptor = builder.experimental().AddExternalConnectionAcceptor(

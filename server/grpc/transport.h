@@ -12,8 +12,8 @@
 
 #include "proto/inference.grpc.pb.h"
 #include "server/config/config.h"
-#include "server/grpc/listener.h"
 #include "server/grpc/payload.h"
+#include "server/net/listener.h"
 
 namespace laneway {
 

@@ -83,7 +83,8 @@ absl::Status Inference::CheckStreaming() const {
   if (!sink_.TakesParts()) {
     return absl::InvalidArgumentError(
         Cat("model ", config().spec.name,
-            " streams its replies, as a decoupled model: call it with ModelStreamInfer"));
+            " streams its replies, as a decoupled model: call it with ModelStreamInfer, or "
+            "over HTTP with generate_stream"));
   }
   if (valid_.shared_outputs.empty()) return absl::OkStatus();
   return absl::UnimplementedError("the parts of a streamed reply cannot go to shared memory");

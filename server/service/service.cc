@@ -17,6 +17,16 @@ void Service::Cancel(Sink& sink) {
   for (DecodeQueue& queue : decode_queues_) queue.Cancel(sink.inference_);
 }
 
+void Service::SetPolled(const void* front_end, bool polled) {
+  const MutexLock lock(polling_mutex_);
+  if (polled) {
+    polling_.insert(front_end);
+  } else {
+    polling_.erase(front_end);
+  }
+  dispatcher_.SetPolled(!polling_.empty());
+}
+
 void Service::Expire(TimePoint now) {
   for (DecodeQueue& queue : decode_queues_) queue.Expire(now);
 }

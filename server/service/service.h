@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <deque>
+#include <set>
 
 #include "server/lanes/dispatcher.h"
 #include "server/service/decode_queue.h"
@@ -63,8 +64,9 @@ class Service {
   void BeginDrain() { draining_ = true; }
   [[nodiscard]] bool draining() const { return draining_; }
 
-  // Dispatcher explains these two.
-  void SetPolled(bool polled) { dispatcher_.SetPolled(polled); }
+  // While any front end has said that it polls, it must call Poll without pause, and nothing wakes
+  // a thread. `front_end` only tells one from another.
+  void SetPolled(const void* front_end, bool polled);
   void Poll(TimePoint now) { dispatcher_.Poll(now); }
   // Fails the requests whose time is up while they wait to be decoded.
   void Expire(TimePoint now);
@@ -76,6 +78,7 @@ class Service {
     return last_traffic_.load(std::memory_order_relaxed);
   }
   [[nodiscard]] Regions& regions() { return regions_; }
+  [[nodiscard]] const Regions& regions() const { return regions_; }
 
  private:
   friend class Inference;
@@ -88,6 +91,8 @@ class Service {
   std::atomic<TimePoint> last_traffic_;
   Regions regions_;
   std::deque<DecodeQueue> decode_queues_;  // By lane.
+  Mutex polling_mutex_;
+  std::set<const void*> polling_ ABSL_GUARDED_BY(polling_mutex_);
 };
 
 }  // namespace laneway

@@ -6,16 +6,19 @@
 #include <thread>
 
 #include "core/ipc/doorbell.h"
-#include "server/grpc/connections.h"
+#include "server/net/connections.h"
 
 namespace laneway {
 
-// That memory is what the process has allocated since the start, less what its queues explain.
+// That memory is what the process has allocated since the start, less what its queues and parsers
+// explain.
 class MemoryMonitor {
  public:
   struct Sources {
     std::function<std::uint64_t()> allocated;
     std::function<std::uint64_t()> queued;
+    // Whether NoteLargeTransfer can be relied on. If not, memory is always measured often.
+    std::function<bool()> transfers_are_noted;
     std::function<void(TimePoint)> on_tick;  // Called ten times a second.
   };
 

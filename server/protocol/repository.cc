@@ -1,4 +1,4 @@
-#include "server/grpc/repository.h"
+#include "server/protocol/repository.h"
 
 #include <algorithm>
 #include <filesystem>

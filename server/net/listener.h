@@ -1,4 +1,5 @@
-// The listening sockets, which Laneway owns so that it sees every connection before gRPC does.
+// The listening sockets, which Laneway owns so that it sees every connection before gRPC or Asio
+// does.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -15,7 +16,8 @@ namespace laneway {
 class Listener {
  public:
   // On every address that the host resolves to. 0.0.0.0 and [::] both take IPv4 and IPv6.
-  static absl::StatusOr<Listener> Bind(const Address& address);
+  // An error says that `flag` sets another.
+  static absl::StatusOr<Listener> Bind(const Address& address, const char* flag);
 
   // With the port really taken.
   [[nodiscard]] const Address& address() const { return address_; }

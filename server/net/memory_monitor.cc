@@ -1,8 +1,7 @@
-#include "server/grpc/memory_monitor.h"
+#include "server/net/memory_monitor.h"
 
 #include <algorithm>
-
-#include "server/grpc/transfer_hook.h"
+#include <utility>
 
 namespace laneway {
 namespace {
@@ -55,7 +54,7 @@ void MemoryMonitor::Run(const Sources& sources, const std::stop_token& stop) {
     }
     bell_.Switch(now >= alert_until);
     if (transferring_.exchange(false) || connections_.under_pressure() ||
-        !TransferHook::HasFired()) {
+        !sources.transfers_are_noted()) {
       alert_until = now + kTickPeriod;
       bell_.Switch(false);
     }

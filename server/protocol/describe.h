@@ -18,5 +18,7 @@ absl::StatusOr<inference::ServerMetadataResponse> Describe(
     const ServerView& server, const inference::ServerMetadataRequest& request);
 absl::StatusOr<inference::ModelMetadataResponse> Describe(
     const ServerView& server, const inference::ModelMetadataRequest& request);
+absl::StatusOr<inference::SystemSharedMemoryStatusResponse> Describe(
+    const ServerView& server, const inference::SystemSharedMemoryStatusRequest& request);
 
 }  // namespace laneway

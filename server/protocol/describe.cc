@@ -1,4 +1,4 @@
-#include "server/grpc/describe.h"
+#include "server/protocol/describe.h"
 
 #include "core/base/status.h"
 
@@ -67,8 +67,25 @@ absl::StatusOr<inference::ModelMetadataResponse> Describe(
   response.set_platform("laneway");
   const ModelReport& model = catalog->report.models[index];
   if (model.streams) (*response.mutable_properties())["streams"] = "true";
-  for (const TensorSpec& spec : model.inputs) DescribeTensor(spec, *response.add_inputs());
+  for (const TensorSpec& spec : model.inputs) {
+    DescribeTensor(spec, *response.add_inputs());
+    if (spec.optional) (*response.mutable_properties())["optional:" + spec.name] = "true";
+  }
   for (const TensorSpec& spec : model.outputs) DescribeTensor(spec, *response.add_outputs());
+  return response;
+}
+
+absl::StatusOr<inference::SystemSharedMemoryStatusResponse> Describe(
+    const ServerView& server, const inference::SystemSharedMemoryStatusRequest& request) {
+  LANEWAY_ASSIGN_OR_RETURN(const auto regions, server.service.regions().List(request.name()));
+  inference::SystemSharedMemoryStatusResponse response;
+  for (const auto& region : regions) {
+    auto& listed = (*response.mutable_regions())[region->name];
+    listed.set_name(region->name);
+    listed.set_key(region->key);
+    listed.set_offset(region->offset);
+    listed.set_byte_size(region->bytes);
+  }
   return response;
 }
 

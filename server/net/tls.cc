@@ -1,4 +1,4 @@
-#include "server/grpc/tls.h"
+#include "server/net/tls.h"
 
 #include <arpa/inet.h>
 
@@ -19,14 +19,16 @@ absl::StatusOr<TlsTexts> ReadTlsFiles(const TlsConfig& config) {
   return texts;
 }
 
-std::optional<std::string> PlaintextWarning(const Config& config) {
-  const std::string& host = config.listen.host;
+bool IsLoopback(const std::string& host) {
   in_addr address{};
   const bool numeric = inet_pton(AF_INET, host.c_str(), &address) == 1;
-  if (config.service.tls || (numeric && host.starts_with("127.")) || host == "[::1]" ||
-      host == "localhost") {
-    return std::nullopt;
-  }
+  return (numeric && host.starts_with("127.")) || host == "[::1]" || host == "localhost";
+}
+
+std::optional<std::string> PlaintextWarning(const Config& config) {
+  const std::string& host =
+      config.http && IsLoopback(config.listen.host) ? config.http->host : config.listen.host;
+  if (config.service.tls || IsLoopback(host)) return std::nullopt;
   return Cat("listening on ", host,
              " in plaintext: whoever reaches the port can call the models, and whoever is on the "
              "way can read the messages; the `tls` key encrypts them");

@@ -1,4 +1,4 @@
-#include "server/grpc/client_socket.h"
+#include "server/net/client_socket.h"
 
 #include <fcntl.h>
 #include <linux/tcp.h>
@@ -14,7 +14,8 @@
 
 namespace laneway {
 
-ClientSocket::ClientSocket(const Fd& accepted) : fd_(fcntl(accepted.get(), F_DUPFD_CLOEXEC, 0)) {
+ClientSocket::ClientSocket(const Fd& accepted, Protocol protocol)
+    : fd_(fcntl(accepted.get(), F_DUPFD_CLOEXEC, 0)), protocol_(protocol) {
   sockaddr_storage peer{};
   socklen_t size = sizeof peer;
   std::array<char, NI_MAXHOST> host{};

@@ -1,4 +1,4 @@
-#include "server/grpc/listener.h"
+#include "server/net/listener.h"
 
 #include <absl/strings/strip.h>
 #include <netdb.h>
@@ -34,7 +34,7 @@ Fd ListenOn(addrinfo& place, int& port) {
 
 }  // namespace
 
-absl::StatusOr<Listener> Listener::Bind(const Address& address) {
+absl::StatusOr<Listener> Listener::Bind(const Address& address, const char* flag) {
   Listener listener;
   listener.address_ = address;
   const std::string named(absl::StripSuffix(absl::StripPrefix(address.host, "["), "]"));
@@ -52,9 +52,9 @@ absl::StatusOr<Listener> Listener::Bind(const Address& address) {
     freeaddrinfo(places);
     if (!listener.sockets_.empty()) return listener;
   }
-  return absl::UnavailableError(
-      Cat("cannot listen on ", address.ToString(),
-          ": the port is busy, or the address is not this machine's; --listen sets another"));
+  return absl::UnavailableError(Cat("cannot listen on ", address.ToString(),
+                                    ": the port is busy, or the address is not this machine's; ",
+                                    flag, " sets another"));
 }
 
 std::jthread Listener::Accept(std::function<void(Fd)> on_accept) const {

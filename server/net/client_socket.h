@@ -1,4 +1,4 @@
-// Laneway's own handle on a connection that gRPC serves.
+// Laneway's own handle on a connection that gRPC or Asio serves.
 #pragma once
 
 #include <atomic>
@@ -9,17 +9,20 @@
 
 namespace laneway {
 
-// It holds a duplicate of gRPC's descriptor, which stays valid whenever gRPC closes its own. Any
-// thread may call anything.
+enum class Protocol : std::uint8_t { kGrpc, kHttp };
+
+// It holds a duplicate of the library's descriptor, which stays valid whenever the library closes
+// its own. Any thread may call anything.
 class ClientSocket {
  public:
-  explicit ClientSocket(const Fd& accepted);
+  ClientSocket(const Fd& accepted, Protocol protocol);
 
   [[nodiscard]] int fd() const { return fd_.get(); }
+  [[nodiscard]] Protocol protocol() const { return protocol_; }
   // HOST:PORT, with no brackets.
   [[nodiscard]] const std::string& address() const { return address_; }
 
-  // All that gRPC has read from it.
+  // All that has been read from it.
   [[nodiscard]] std::uint64_t BytesRead() const;
   // While it is corked, the kernel collects what gRPC writes.
   void SetCorked(bool corked) const;
@@ -28,12 +31,14 @@ class ClientSocket {
 
   // The account that Connections keeps.
   std::atomic<std::uint64_t> settled = 0;  // Of the bytes read, those that gRPC no longer holds.
-  std::atomic<std::uint64_t> buffers = 0;  // gRPC keeps room for as much as has come at once.
+  // gRPC keeps room for as much as has come at once. For HTTP, it is all of an unfinished request.
+  std::atomic<std::uint64_t> buffers = 0;
   std::atomic<std::uint64_t> unsent = 0;
   std::atomic<std::uint64_t> last_read = 0;  // BytesRead, at the latest review.
 
  private:
   Fd fd_;
+  Protocol protocol_;
   std::string address_;
 };
 

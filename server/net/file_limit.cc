@@ -1,4 +1,4 @@
-#include "server/grpc/file_limit.h"
+#include "server/net/file_limit.h"
 
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
@@ -10,8 +10,9 @@
 namespace laneway {
 namespace {
 
-constexpr std::uint64_t kFilesPerConnection = 2;  // gRPC's, and its ClientSocket's.
+constexpr std::uint64_t kFilesPerConnection = 2;  // The library's, and its ClientSocket's.
 constexpr std::uint64_t kFilesAtStart = 32;       // Listeners, gRPC's own, and the like.
+constexpr std::uint64_t kFilesForHttp = 10;       // Its listeners, and two event loops.
 
 std::uint64_t ReservedFiles(const Config& config) {
   constexpr std::uint64_t kFilesPerWorker = 4;
@@ -26,7 +27,8 @@ std::uint64_t ReservedFiles(const Config& config) {
 }
 
 std::uint64_t FilesFor(const Config& config, std::uint64_t connections) {
-  return kFilesAtStart + (connections * kFilesPerConnection) + ReservedFiles(config);
+  return kFilesAtStart + (config.http ? kFilesForHttp : 0) + (connections * kFilesPerConnection) +
+         ReservedFiles(config);
 }
 
 rlimit FileLimit() {

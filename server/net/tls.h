@@ -19,6 +19,9 @@ struct TlsTexts {
 // An error names the configuration key, the file and the cause.
 absl::StatusOr<TlsTexts> ReadTlsFiles(const TlsConfig& config);
 
+// Whether only this machine can reach an Address with this host.
+bool IsLoopback(const std::string& host);
+
 // A line for the log, if other machines could reach the server without TLS.
 std::optional<std::string> PlaintextWarning(const Config& config);
 

@@ -1,4 +1,4 @@
-#include "server/grpc/connections.h"
+#include "server/net/connections.h"
 
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
@@ -29,8 +29,8 @@ Connections::Connections(const Config& config, ConnectionMetrics& metrics)
       hang_ups_(epoll_create1(EPOLL_CLOEXEC)),
       eviction_(memory_, config.max_message) {}
 
-bool Connections::Admit(const Fd& accepted) {
-  const auto socket = std::make_shared<ClientSocket>(accepted);
+std::shared_ptr<ClientSocket> Connections::Admit(const Fd& accepted, Protocol protocol) {
+  auto socket = std::make_shared<ClientSocket>(accepted, protocol);
   const MutexLock lock(mutex_);
   ForgetClosed();
   epoll_event once{.events = EPOLLONESHOT, .data = {.fd = socket->fd()}};
@@ -39,8 +39,9 @@ bool Connections::Admit(const Fd& accepted) {
   if (!at_max && highest_fd < room_.first_reserved_fd &&
       epoll_ctl(hang_ups_.get(), EPOLL_CTL_ADD, socket->fd(), &once) == 0) {
     by_fd_[socket->fd()] = socket;
-    Publish();
-    return true;
+    metrics_.open = by_fd_.size();
+    if (protocol == Protocol::kGrpc) Publish();
+    return socket;
   }
   ++metrics_.refused;
   // A GOAWAY could tell the client why, but gRPC answers one by connecting again with no pause.
@@ -50,22 +51,25 @@ bool Connections::Admit(const Fd& accepted) {
                  at_max ? Cat("connections.max is ", room_.connections)
                         : "the process may open no more files for them (ulimit -n)");
   }
-  return false;
+  return nullptr;
 }
 
 void Connections::ForgetClosed() {
-  const std::size_t before = by_fd_.size();
+  bool of_grpc = false;
   for (epoll_event closed{}; epoll_wait(hang_ups_.get(), &closed, 1, 0) == 1;) {
-    by_fd_.erase(int{closed.data.fd});
+    const auto entry = by_fd_.extract(int{closed.data.fd});
+    of_grpc = of_grpc || (entry && entry.mapped()->protocol() == Protocol::kGrpc);
   }
-  if (by_fd_.size() != before) Publish();
+  metrics_.open = by_fd_.size();
+  if (of_grpc) Publish();
 }
 
 void Connections::Publish() {
   Sockets sockets(by_fd_.size());
-  for (const auto& [fd, socket] : by_fd_) sockets[WithoutMapping(socket->address())] = socket;
+  for (const auto& [fd, socket] : by_fd_) {
+    if (socket->protocol() == Protocol::kGrpc) sockets[WithoutMapping(socket->address())] = socket;
+  }
   by_address_.Set(std::move(sockets));
-  metrics_.open = by_fd_.size();
 }
 
 std::shared_ptr<ClientSocket> Connections::Find(const std::string& peer) const {
@@ -89,8 +93,8 @@ void Connections::SettleRequest(const std::string& peer, std::uint64_t bytes) co
   }
 }
 
-std::shared_ptr<void> Connections::ChargeReply(const std::string& peer, std::uint64_t bytes) {
-  const std::shared_ptr<ClientSocket> socket = Find(peer);
+std::shared_ptr<void> Connections::ChargeReply(const std::shared_ptr<ClientSocket>& socket,
+                                               std::uint64_t bytes) {
   if (socket == nullptr) return nullptr;
   socket->unsent += bytes;
   moved_ += bytes;
@@ -114,7 +118,7 @@ void Connections::Review(std::uint64_t held, TimePoint now) {
   }
 }
 
-void Connections::CutOffAll() const {
+void Connections::CutOffGrpc() const {
   const std::shared_ptr<const Sockets> sockets = by_address_.Get();
   for (const auto& [address, socket] : *sockets) socket->CutOff();
 }
@@ -127,7 +131,8 @@ void Connections::Evict(std::uint64_t held, TimePoint now) {
     const std::uint64_t read = std::max(socket->BytesRead(), socket->last_read.load());
     moved_ += read - socket->last_read.exchange(read);
     // An upload that was cancelled is never settled, so the account is held to what is possible.
-    const std::uint64_t unfinished = std::min(read - std::min(read, settled), held);
+    const std::uint64_t unfinished =
+        socket->protocol() == Protocol::kHttp ? 0 : std::min(read - std::min(read, settled), held);
     socket->settled += (read - unfinished) - settled;
     open.push_back({fd, unfinished + socket->unsent + socket->buffers});
   }
