@@ -8,14 +8,14 @@ build_packages=(
   g++ cmake ninja-build pkgconf
   libabsl-dev libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
   prometheus-cpp-dev libyaml-cpp-dev libcli11-dev libspdlog-dev nlohmann-json3-dev libopenblas-dev
-  libgoogle-perftools-dev
+  libgoogle-perftools-dev libboost-dev libsimdjson-dev
   libc-ares-dev libre2-dev libssl-dev zlib1g-dev libcurl4-openssl-dev libcivetweb-dev
 )
 package_packages=(make dpkg-dev file)
 wheel_packages=(git python3-pip python3-venv ca-certificates)
 deploy_packages=(haproxy)
 image_packages=(buildah debootstrap git)
-test_packages=(libgtest-dev libgmock-dev python3 python3-venv ca-certificates openssl)
+test_packages=(libgtest-dev libgmock-dev python3 python3-venv ca-certificates openssl curl)
 lint_packages=(git clang-format-19 "clang-${LLVM:-22}" "clang-tidy-${LLVM:-22}")
 # The second has the program that turns a sanitizer's addresses into lines.
 sanitizer_packages=("clang-${LLVM:-22}" "llvm-${LLVM:-22}" "libclang-rt-${LLVM:-22}-dev")
@@ -83,6 +83,15 @@ install_cluster_tools() {
     docker-compose kubernetes-client kubernetes-server etcd
 }
 
+# Apart from the other tools, since KServe holds many packages to older releases.
+install_http_peers() {
+  if [[ -x .venv/http-peers/bin/schemathesis ]]; then return; fi
+  echo "Installing KServe's client and schemathesis into .venv/http-peers."
+  python3 -m venv .venv/http-peers
+  .venv/http-peers/bin/python -m pip install -q --disable-pip-version-check --only-binary :all: \
+    kserve==0.21.0 schemathesis==4.32.5
+}
+
 case ${1:-} in
   build) install_packages "${build_packages[@]}" ;;
   package) install_packages "${build_packages[@]}" "${package_packages[@]}" ;;
@@ -100,6 +109,11 @@ case ${1:-} in
     unpack_prometheus
     install_cluster_tools
     ;;
+  http-peers)
+    install_packages "${build_packages[@]}" "${test_packages[@]}"
+    install_python_tools
+    install_http_peers
+    ;;
   image) install_packages "${image_packages[@]}" ;;
   lint)
     install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
@@ -110,7 +124,7 @@ case ${1:-} in
     install_python_tools
     ;;
   *)
-    echo "usage: $0 build|package|speech|wheel|test|deploy|image|lint|sanitize" >&2
+    echo "usage: $0 build|package|speech|wheel|test|deploy|http-peers|image|lint|sanitize" >&2
     exit 2
     ;;
 esac

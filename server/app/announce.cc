@@ -43,7 +43,8 @@ void PrintWithoutWaiting(std::string text) {
 
 }  // namespace
 
-void Announce(const ServerView& server, const Address& grpc, const Address& metrics) {
+void Announce(const ServerView& server, const Address& grpc, const std::optional<Address>& http,
+              const Address& metrics) {
   const std::shared_ptr<const Catalog> catalog = server.catalog();
   const WorkerReport& report = catalog->report;
   for (const std::string& note : report.device.notes) spdlog::info("{}", note);
@@ -71,6 +72,10 @@ void Announce(const ServerView& server, const Address& grpc, const Address& metr
         banner << ' ' << model.spec.name << (model.placed_by_cost ? " (until measured)" : "");
     }
     banner << '\n';
+  }
+  if (http) {
+    banner << "HTTP on " << (server.config.service.tls ? "https://" : "http://") << http->ToString()
+           << '\n';
   }
   banner << "metrics on http://" << metrics.ToString() << "/metrics\n"
          << "listening on " << grpc.ToString() << '\n'

@@ -6,6 +6,7 @@
 namespace laneway {
 
 // Logs its notes, and has a thread print its lanes and addresses on standard output.
-void Announce(const ServerView& server, const Address& grpc, const Address& metrics);
+void Announce(const ServerView& server, const Address& grpc, const std::optional<Address>& http,
+              const Address& metrics);
 
 }  // namespace laneway

@@ -75,6 +75,7 @@ struct Rule {
 
 struct Config {
   Address listen;
+  std::optional<Address> http;  // The port is closed unless this is set.
   Address metrics;
   DeviceChoice device;
   Isolation isolation = Isolation::kAuto;

@@ -82,6 +82,7 @@ Keys<Config> TopLevelKeys(const Config& config, const BuiltIns& built_ins) {
   const Keys<ConnectionLimits> connections = ConnectionKeys(config.max_message);
   return {
       {"listen", kRestart, Member(&Config::listen, address)},
+      {"http", kRestart, Member(&Config::http, address)},
       {"metrics", kRestart, Member(&Config::metrics, address)},
       {"device", kRestart, Member(&Config::device, device)},
       {"isolation", kRestart, Member(&Config::isolation, isolation)},
@@ -106,10 +107,17 @@ Keys<Config> TopLevelKeys(const Config& config, const BuiltIns& built_ins) {
 }
 
 void CheckPortsDiffer(const Field& root, const Config& config) {
-  if (config.listen.port == 0 || config.listen.ToString() != config.metrics.ToString()) return;
-  root.Require(root.Find("metrics") ? "metrics" : "listen")
-      .Fail(Cat("listen and metrics are both ", config.listen.ToString(),
-                "; each needs a port of its own"));
+  const auto check = [&](const char* first, const Address& one, const char* second,
+                         const Address& other) {
+    if (one.port == 0 || one.ToString() != other.ToString()) return;
+    root.Require(root.Find(second) ? second : first)
+        .Fail(Cat(first, " and ", second, " are both ", one.ToString(),
+                  "; each needs a port of its own"));
+  };
+  check("listen", config.listen, "metrics", config.metrics);
+  if (!config.http) return;
+  check("listen", config.listen, "http", *config.http);
+  check("metrics", config.metrics, "http", *config.http);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The settings of the gRPC service. A reload changes none of them.
+// The settings of the service, on both of its ports. A reload changes none of them.
 #pragma once
 
 #include <absl/status/statusor.h>

@@ -1,0 +1,31 @@
+// What the requests on the HTTP port share.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <string>
+
+#include "core/base/task_thread.h"
+#include "server/protocol/front_end.h"
+
+namespace laneway::http {
+
+struct Environment {
+  explicit Environment(const FrontEnd::Wiring& wiring)
+      : service(wiring.service), server(wiring.server), requests(wiring.requests) {
+    for (const LaneConfig& lane : server.config.lanes) {
+      encoders.try_emplace(lane.name, "encode-" + lane.name);
+    }
+  }
+
+  Service& service;
+  const ServerView& server;
+  ModelControlQueue& requests;
+  std::atomic<int> live_exchanges = 0;
+  std::atomic<TimePoint> last_traffic;  // When a message of this port last came or went.
+  // By lane, so that another lane's long replies never hold this one's up.
+  std::map<std::string, TaskThread> encoders;
+  TaskThread admin{"http-admin"};
+};
+
+}  // namespace laneway::http
