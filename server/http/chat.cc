@@ -33,9 +33,8 @@ std::string ReadContent(JsonValue value) {
       Reject(Cat("content of the type ", Quote(type), " is not supported"));
     }
     content += PeekString(part, "text", kOwner);
-    ForEachField(part, [&](std::string_view key, JsonValue /*value*/) {
-      if (key != "type" && key != "text") RejectField(key, kOwner);
-    });
+    const auto reject = [&](std::string_view key, JsonValue) { RejectField(key, kOwner); };
+    ForEachField(part, reject, {"type", "text"});
   });
   return content;
 }
@@ -49,13 +48,11 @@ void DecodeMessages(JsonValue list, Decoding& decoding) {
       Reject(Cat("the role ", Quote(role), " is not supported"));
     }
     std::optional<std::string> content;
-    ForEachField(message, [&](std::string_view key, JsonValue value) {
-      if (key == "content") {
-        content = ReadContent(value);
-      } else if (key != "role") {
-        RejectField(key, "a message");
-      }
-    });
+    const auto read = [&](std::string_view key, JsonValue value) {
+      if (key != "content") RejectField(key, "a message");
+      content = ReadContent(value);
+    };
+    ForEachField(message, read, {"role"});
     if (!content) Reject(Cat("message ", messages.size(), " has no content"));
     // "developer" is OpenAI's newer word for the same role, and chat templates know the older.
     messages.emplace_back(role == "developer" ? "system" : role, *std::move(content));

@@ -57,7 +57,7 @@ void DecodeInput(JsonObject& object, std::string_view name, Decoding& decoding) 
   std::optional<Shape> shape;
   std::optional<JsonTensor> tensor;
   Parameters parameters;
-  ForEachField(object, [&](std::string_view key, JsonValue value) {
+  const auto read = [&](std::string_view key, JsonValue value) {
     if (key == "shape") {
       shape = ReadShape(value);
     } else if (key == "data") {
@@ -65,10 +65,11 @@ void DecodeInput(JsonObject& object, std::string_view name, Decoding& decoding) 
       tensor = decoding.Tensor(value, *type);
     } else if (key == "parameters") {
       ReadParameters(value, parameters);
-    } else if (key != "name" && key != "datatype") {
+    } else {
       RejectField(key, "an input");
     }
-  });
+  };
+  ForEachField(object, read, {"name", "datatype"});
   if (!shape) Reject("it has no shape");
   std::optional<RegionReference> shared;
   Require(DecodeTensorParameters(parameters, shared));
@@ -196,13 +197,11 @@ class InferTranslator final : public Translator {
     Output& output = outputs_.emplace_back();
     output.name = PeekString(object, "name", "an output");
     Parameters parameters;
-    ForEachField(object, [&](std::string_view key, JsonValue value) {
-      if (key == "parameters") {
-        ReadParameters(value, parameters);
-      } else if (key != "name") {
-        RejectField(key, "an output");
-      }
-    });
+    const auto read = [&](std::string_view key, JsonValue value) {
+      if (key != "parameters") RejectField(key, "an output");
+      ReadParameters(value, parameters);
+    };
+    ForEachField(object, read, {"name"});
     output.binary = TakeSwitch(parameters, "binary_data");
     if (const absl::Status status = DecodeTensorParameters(parameters, output.shared);
         !status.ok()) {

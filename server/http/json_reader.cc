@@ -74,7 +74,8 @@ absl::Status ReadJson(const absl::Cord& text, absl::FunctionRef<void(JsonObject)
 
 std::uint64_t LargeParserBytes() { return large_parser_bytes; }
 
-void ForEachField(JsonObject object, absl::FunctionRef<void(std::string_view, JsonValue)> read) {
+void ForEachField(JsonObject object, absl::FunctionRef<void(std::string_view, JsonValue)> read,
+                  std::initializer_list<std::string_view> peeked) {
   absl::InlinedVector<std::string_view, 8> seen;
   for (simdjson::ondemand::field field : object) {
     const std::string_view name = field.unescaped_key();
@@ -84,7 +85,12 @@ void ForEachField(JsonObject object, absl::FunctionRef<void(std::string_view, Js
     }
     seen.push_back(name);
     JsonValue value = field.value();
-    if (const bool null = value.is_null(); !null) read(name, value);
+    if (std::ranges::count(peeked, name) != 0) {
+      // Were it only skipped, the parser would take a colon after it to make it a key.
+      value.get_raw_json_string().value();
+    } else if (const bool null = value.is_null(); !null) {
+      read(name, value);
+    }
   }
 }
 

@@ -39,10 +39,12 @@ absl::Status ReadJson(const absl::Cord& text, absl::FunctionRef<void(JsonObject)
 // The address space that the parsers of large texts have allocated at this moment.
 std::uint64_t LargeParserBytes();
 
-// A field that is null is taken to be absent. A repeated name is rejected.
-void ForEachField(JsonObject object, absl::FunctionRef<void(std::string_view, JsonValue)> read);
-// Reads a required string ahead of its turn, and rewinds the object. ForEachField's caller must
-// then skip that field, since the parser has room to read each string only once.
+// A field that is null is taken to be absent. A repeated name is rejected. `read` is not given the
+// fields that are `peeked`.
+void ForEachField(JsonObject object, absl::FunctionRef<void(std::string_view, JsonValue)> read,
+                  std::initializer_list<std::string_view> peeked = {});
+// Reads a required string ahead of its turn, and rewinds the object. Name it to ForEachField as
+// peeked, since the parser has room to read each string only once.
 std::string_view PeekString(JsonObject& object, const char* name, std::string_view owner);
 [[noreturn]] void RejectField(std::string_view name, std::string_view owner);
 

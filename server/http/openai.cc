@@ -18,13 +18,14 @@ void DecodeOpenAiBody(Decoding& decoding, bool (*serves)(const ModelReport&),
   decoding.ReadBody([&](JsonObject body) {
     request.model = PeekString(body, "model", "the request");
     if (!serves(decoding.Model())) Reject(Cat("model ", request.model, " lacks ", convention));
-    ForEachField(body, [&](std::string_view key, JsonValue value) {
+    const auto read = [&](std::string_view key, JsonValue value) {
       if (key == "user") {
         AsString(value, key);  // It names the caller's own user, and changes no answer.
-      } else if (key != "model" && !take(key, value)) {
+      } else if (!take(key, value)) {
         decoding.AddField(key, value);
       }
-    });
+    };
+    ForEachField(body, read, {"model"});
   });
   decoding.ApplyParameters();
   if (decoding.Model().takes_parameters || request.parameters.empty()) return;

@@ -33,7 +33,7 @@ TEST_P(Replay, KeepsItsPromisesOnDamagedSeeds) {
 }
 
 std::vector<Target> Targets() {
-  return {ChannelTarget(), ConfigTarget(), FilesTarget(), RequestTarget()};
+  return {ChannelTarget(), ConfigTarget(), FilesTarget(), HttpTarget(), RequestTarget()};
 }
 
 INSTANTIATE_TEST_SUITE_P(, Replay, testing::ValuesIn(Targets()),

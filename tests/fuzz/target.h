@@ -23,6 +23,7 @@ struct Target {
 Target ChannelTarget();
 Target ConfigTarget();
 Target FilesTarget();
+Target HttpTarget();
 Target RequestTarget();
 
 inline void Promise(bool kept, std::string_view promise) {
