@@ -6,10 +6,11 @@ export LLVM BUILD CUDA_ARCH CMAKE_FLAGS JOBS PYTHON
 pytest = LANEWAY_BUILD_DIR="$$(realpath "$(BUILD)")" .venv/bin/python -m pytest
 slow_when_sanitized = hundred_kills or being_copied or test_bench or small_replies or empty_calls \
   or test_run or test_doctor or test_other_machines or test_process_limits or test_model_files \
-  or test_scrapes or test_backlog or cannot_load or nine_models or on_probation
+  or test_scrapes or test_backlog or cannot_load or nine_models or on_probation \
+  or comes_back_exactly
 
 .PHONY: all setup run torch test test-torch test-deploy test-sanitized test-full fuzz soak \
-  lint format install install-torch package wheel test-wheel clean
+  lint format install install-torch package wheel test-wheel test-http-peers clean
 .NOTPARALLEL:
 
 all:
@@ -20,7 +21,7 @@ setup:
 
 run: setup
 	@scripts/build.sh run
-	"$(BUILD)/bin/laneway" serve $(ARGS)
+	"$(BUILD)/bin/laneway" serve $(if $(filter --http% --config%,$(ARGS)),,--http 127.0.0.1:8000) $(ARGS)
 
 torch:
 	@scripts/torch.sh build
@@ -41,6 +42,12 @@ test-deploy:
 	@scripts/build.sh test
 	$(pytest) tests/deploy -m "not slow"
 
+test-http-peers:
+	@scripts/setup.sh http-peers
+	@scripts/clients.sh perf_analyzer
+	@scripts/build.sh test
+	$(pytest) tests/http_peers
+
 test-wheel:
 	@scripts/setup.sh test
 	@scripts/setup.sh wheel
@@ -57,6 +64,7 @@ test-full: test test-deploy
 	@scripts/sanitize.sh thread --gtest_repeat=20
 	@scripts/sanitize.sh address
 	@scripts/clients.sh perf_analyzer
+	$(MAKE) test-http-peers
 	@scripts/setup.sh image
 	$(pytest) tests/deploy -m slow
 	scripts/toolchains.sh current
