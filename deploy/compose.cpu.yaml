@@ -4,7 +4,10 @@ services:
   laneway:
     image: laneway:cpu
     build:
-      args: {BUILD_IMAGE: "debian:12-slim", RUN_IMAGE: "debian:12-slim"}
+      args:
+        BUILD_IMAGE: debian:12-slim
+        RUN_IMAGE: debian:12-slim
+        PYTHON_PACKAGES: ${PYTHON_PACKAGES:-numpy onnxruntime}
     command: [serve, --config, /etc/laneway/laneway.yaml, --device, cpu]
     deploy: !reset null
 

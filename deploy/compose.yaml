@@ -15,9 +15,10 @@ services:
     build:
       context: ..
       target: ${LANEWAY_TARGET:-server}
-      args: [CUDA_ARCH, BUILD_IMAGE, RUN_IMAGE, TORCH] # From the environment, where they are set.
+      # From the environment, where they are set.
+      args: [CUDA_ARCH, BUILD_IMAGE, RUN_IMAGE, TORCH, PYTHON_PACKAGES]
     command: [serve, --config, /etc/laneway/laneway.yaml, --device, cuda]
-    ports: ["127.0.0.1:8001:8001", "127.0.0.1:8002:8002"]
+    ports: ["127.0.0.1:8000:8000", "127.0.0.1:8001:8001", "127.0.0.1:8002:8002"]
     volumes: ["./config:/etc/laneway:ro"]
     read_only: true
     tmpfs: ["/tmp:exec,mode=1777"] # A .pt2 package is unpacked here, and loaded as a library.

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
 from programs import DEPLOY, program
 from projects import run
 from servers import laneway
@@ -25,7 +26,9 @@ def test_the_stack_is_valid_and_stays_on_loopback(files, device):
     assert server["command"][-2:] == ["--device", device]
     assert ("nvidia" in json.dumps(server)) == (device == "cuda")
     assert services["load"]["image"] == server["image"]
-    assert laneway("check", DEPLOY / "config/laneway.yaml").returncode == 0
+    checked = yaml.safe_load(laneway("check", DEPLOY / "config/laneway.yaml").stdout)
+    published = {f"0.0.0.0:{port['target']}" for port in server["ports"]}
+    assert published == {checked[key] for key in ["listen", "http", "metrics"]}
 
 
 def test_only_the_build_arguments_that_are_set_replace_the_dockerfiles(monkeypatch):

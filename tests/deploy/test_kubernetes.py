@@ -46,7 +46,14 @@ def test_the_api_server_takes_it_under_the_restricted_policy(kubectl, variant, t
 
     deployment = by_kind["Deployment"]["spec"]
     assert ("replicas" in deployment) != ("HorizontalPodAutoscaler" in by_kind)
-    assert by_kind["Service"]["spec"]["selector"] == deployment["template"]["metadata"]["labels"]
+    services = [each["spec"] for each in objects if each["kind"] == "Service"]
+    assert all(
+        each["selector"] == deployment["template"]["metadata"]["labels"] for each in services
+    )
+    [container] = deployment["template"]["spec"]["containers"]
+    ports = {each["name"]: each["containerPort"] for each in container["ports"]}
     config = tmp_path / "laneway.yaml"
     config.write_text(by_kind["ConfigMap"]["data"]["laneway.yaml"])
-    assert laneway("check", config).returncode == 0
+    checked = yaml.safe_load(laneway("check", config).stdout)
+    served = {f"0.0.0.0:{ports[each['ports'][0]['targetPort']]}" for each in services}
+    assert served == {checked["listen"], checked["http"]}

@@ -58,4 +58,6 @@ def test_the_deb_depends_on_the_libraries_and_on_nothing_for_building(packages):
     depends = run("dpkg-deb", "-f", *packages.glob("*.deb"), "Depends")
     for library in ["libgrpc++", "libprotobuf", "libopenblas", "libtcmalloc", "libprometheus-cpp"]:
         assert library in depends
+    assert "libsimdjson" in depends
+    assert "libssl" in depends
     assert "-dev" not in depends

@@ -35,6 +35,7 @@ spec:
           image: laneway
           args: [serve, --config, /etc/laneway/laneway.yaml]
           ports:
+            - {name: http, containerPort: 8000}
             - {name: grpc, containerPort: 8001}
             - {name: metrics, containerPort: 8002}
           # The request fits a node of four cores, beside Kubernetes' own share. The limit is
