@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .clients import Clients
 from .disruptions import Disruptions, Step
+from .http_clients import HttpClients
 from .ledger import Ledger
 from .memory import PARTS, Series
 from .models import LANES, Configurations, Questions
@@ -57,9 +58,10 @@ class Soak:
         self._server = server
         self._chance = random.Random(plan.seed)
         questions = Questions(plan.device, self._chance)
-        shared = (server.address, Encoder(plan.build, ledger), questions, ledger, self._chance)
-        self._raw = RawClients(*shared)
-        self._clients = Clients(*shared)
+        shared = (Encoder(plan.build, ledger), questions, ledger, self._chance)
+        self._raw = RawClients(server.address, *shared)
+        self._clients = Clients(server.address, *shared)
+        self._http = HttpClients(server.http_address, *shared)
         self._disruptions = Disruptions(
             server, configurations, self._clients, questions, ledger, self._chance
         )
@@ -117,6 +119,8 @@ class Soak:
             *[self._raw.stall] * 3,
             *[clients.guest, clients.retry, clients.flood, clients.cancel, clients.abandon_stream],
             self._raw.vanish,
+            *[self._http.cheap, self._http.heavy, self._http.flood],
+            *[self._http.leave] * 3,
         ]
         end = time.monotonic() + seconds
         async with asyncio.TaskGroup() as group:

@@ -38,7 +38,7 @@ class Server:
         self._config = folder / "laneway.yaml"
         self._config.write_text(json.dumps(config))
         self._log = folder / "server.log"
-        ports = ["--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0"]
+        ports = ["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--metrics", "127.0.0.1:0"]
         with self._log.open("w") as log:
             self._process = subprocess.Popen(
                 [program, "serve", "--exit-with-stdin", "--config", self._config, *ports],
@@ -56,6 +56,7 @@ class Server:
                 raise SoakError(f"the server did not start:\n{self.log()}")
             self.banner += line
         self.address: str = re.findall(r"listening on (\S+)", self.banner)[0]
+        self.http_address: str = re.findall(r"HTTP on http://(\S+)", self.banner)[0]
         self._metrics: str = re.findall(r"metrics on http://(\S+)/metrics", self.banner)[0]
 
     def log(self) -> str:

@@ -31,12 +31,15 @@ class Encoder(Messages):
         self._numbers = map(str, itertools.count())
         self._ledger = ledger
 
-    def encode(self, question: Question) -> tuple[str, bytes]:
+    def number(self, question: Question) -> str:
         """Numbers a message, and counts it as sent."""
-        number = next(self._numbers)
+        self._ledger.sent[question.model] += 1
+        return next(self._numbers)
+
+    def encode(self, question: Question) -> tuple[str, bytes]:
+        number = self.number(question)
         request = self.request(model_name=question.model, id=number)
         datatype = DATATYPES[question.tensor.dtype.char]
         request.inputs.add(name=question.name, datatype=datatype, shape=question.tensor.shape)
         request.raw_input_contents.append(question.tensor.tobytes())
-        self._ledger.sent[question.model] += 1
         return number, request.SerializeToString()
