@@ -82,8 +82,8 @@ Keys<Config> TopLevelKeys(const Config& config, const BuiltIns& built_ins) {
   const Keys<ConnectionLimits> connections = ConnectionKeys(config.max_message);
   return {
       {"listen", kRestart, Member(&Config::listen, address)},
-      {"http", kRestart, Member(&Config::http, address)},
       {"metrics", kRestart, Member(&Config::metrics, address)},
+      {"http", kRestart, Member(&Config::http, address)},
       {"device", kRestart, Member(&Config::device, device)},
       {"isolation", kRestart, Member(&Config::isolation, isolation)},
       {"polling", kRestart, Member(&Config::polling, AsAutoSwitch())},
