@@ -1,11 +1,14 @@
 # Fails if a file in FOLDER includes a part of the server that is not among ALLOWED, or anything of
-# the tools, the client or the workers. Only the parts that may use grpc/ may use a protocol.
+# the tools, the client or the workers. Only the parts that may use protocol/ may use protobuf.
 file(GLOB files ${FOLDER}/*)
 foreach(file IN LISTS files)
   file(STRINGS ${file} includes REGEX "^#include [\"<](server|tools|client|gpu|proto|grpc|google)")
   list(FILTER includes EXCLUDE REGEX "\"server/(${ALLOWED})/")
+  if(ALLOWED MATCHES protocol)
+    list(FILTER includes EXCLUDE REGEX "[\"<](proto|google)")
+  endif()
   if(ALLOWED MATCHES grpc)
-    list(FILTER includes EXCLUDE REGEX "[\"<](proto|grpc|google)")
+    list(FILTER includes EXCLUDE REGEX "<grpc")
   endif()
   if(includes)
     message(FATAL_ERROR "${file} goes against the direction of use: ${includes}")

@@ -18,7 +18,7 @@ flags=(-S . -B "$build" -G Ninja --log-level=NOTICE -DCMAKE_BUILD_TYPE=None)
 
 if [[ $choice == current ]]; then
   install gxx cmake pkg-config libgrpc libprotobuf prometheus-cpp yaml-cpp cli11 spdlog \
-    nlohmann_json openblas gperftools zlib
+    nlohmann_json openblas gperftools zlib libboost-devel simdjson
   # Without NDEBUG, Abseil's headers call a function that its release libraries do not have.
   micromamba run -p "$tools" cmake "${flags[@]}" -DLANEWAY_CUDA=OFF -DCMAKE_PREFIX_PATH="$tools" \
     -DCMAKE_CXX_FLAGS=-DNDEBUG

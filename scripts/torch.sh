@@ -45,7 +45,7 @@ else
   fi
   if [[ $goal == test-full ]]; then
     own_pip "${wheels[@]}" "torch==2.11.0$variant" -r examples/pytorch/requirements.txt \
-      -r examples/service/requirements.txt
+      -r examples/service/requirements.txt openai
   fi
 fi
 

@@ -35,16 +35,25 @@ laneway_server_part(control USES models)
 laneway_server_part(workers USES control PUBLIC laneway_mps PRIVATE spdlog::spdlog)
 laneway_server_part(lanes USES workers PUBLIC absl::flat_hash_map PRIVATE spdlog::spdlog)
 laneway_server_part(service USES lanes PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog)
-laneway_server_part(grpc USES service
-  PUBLIC laneway_services PRIVATE laneway_pem spdlog::spdlog ZLIB::ZLIB)
-laneway_server_part(app USES grpc PRIVATE gRPC::gpr spdlog::spdlog CLI11::CLI11 ZLIB::ZLIB)
+laneway_server_part(net USES config metrics
+  PUBLIC absl::flat_hash_map PRIVATE laneway_pem spdlog::spdlog ZLIB::ZLIB)
+laneway_server_part(protocol USES service net PUBLIC laneway_proto)
+laneway_server_part(grpc USES protocol PUBLIC laneway_services PRIVATE spdlog::spdlog)
+laneway_server_part(http USES protocol PRIVATE Boost::headers OpenSSL::SSL simdjson::simdjson)
+laneway_server_part(app USES grpc http PRIVATE gRPC::gpr spdlog::spdlog CLI11::CLI11 ZLIB::ZLIB)
 
 target_compile_definitions(laneway_server_service PRIVATE
   LANEWAY_CUDA_VERSION="$<IF:$<BOOL:${LANEWAY_CUDA}>,${CUDAToolkit_VERSION},none>")
 # These two stay objects of their own: one needs the kernel's TCP header in place of the C library's,
 # and the other replaces functions of the C library in whatever links it.
-set_source_files_properties(grpc/client_socket.cc grpc/transfer_hook.cc
+set_source_files_properties(net/client_socket.cc grpc/transfer_hook.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Boost and simdjson are slow to compile, so each is in one unit.
+set_target_properties(laneway_server_http PROPERTIES UNITY_BUILD_MODE GROUP)
+get_target_property(http_sources laneway_server_http SOURCES)
+set_source_files_properties(${http_sources} PROPERTIES UNITY_GROUP routes)
+set_source_files_properties(http/connection.cc http/event_loop.cc http/request_parser.cc http/server.cc
+  PROPERTIES UNITY_GROUP boost)
 
 if(LANEWAY_SANITIZE)
   target_sources(laneway_server_app PRIVATE app/heap_sanitizer.cc)

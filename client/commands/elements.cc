@@ -6,17 +6,10 @@
 #include <cstring>
 
 #include "core/base/text.h"
+#include "core/tensor/short_floats.h"
 
 namespace laneway::client {
 namespace {
-
-// Moves between the exponent bias of FP16 and that of FP32, subnormal numbers included.
-constexpr float kHalfScale = 0x1p112F;
-constexpr unsigned kHalfShift = 13;
-constexpr unsigned kBf16Shift = 16;
-constexpr std::uint32_t kHalfSign = 0x8000;
-constexpr std::uint32_t kHalfInfinity = 0x7C00;
-constexpr std::uint16_t kShortNan = 0x7FFF;  // In FP16 and BF16 alike.
 
 template <typename T>
 T LoadElement(const Tensor& tensor, std::size_t index) {
@@ -28,30 +21,6 @@ T LoadElement(const Tensor& tensor, std::size_t index) {
 template <typename T>
 void StoreElement(T value, std::string& data) {
   data.append(reinterpret_cast<const char*>(&value), sizeof value);
-}
-
-std::uint32_t ShiftToNearestEven(float value, unsigned shift) {
-  const auto bits = std::bit_cast<std::uint32_t>(value);
-  return (bits + (1U << (shift - 1)) - 1 + ((bits >> shift) & 1U)) >> shift;
-}
-
-float FromHalf(std::uint32_t half) {
-  const std::uint32_t magnitude = half & ~kHalfSign;
-  float value = std::bit_cast<float>(magnitude << kHalfShift) * kHalfScale;
-  if (magnitude >= kHalfInfinity) value = magnitude == kHalfInfinity ? INFINITY : NAN;
-  return (half & kHalfSign) != 0 ? -value : value;
-}
-
-std::uint16_t ToHalf(float value) {
-  if (std::isnan(value)) return kShortNan;
-  const std::uint32_t magnitude = ShiftToNearestEven(std::abs(value) / kHalfScale, kHalfShift);
-  return static_cast<std::uint16_t>(std::min(magnitude, kHalfInfinity) |
-                                    (std::signbit(value) ? kHalfSign : 0));
-}
-
-std::uint16_t ToBf16(float value) {
-  if (std::isnan(value)) return kShortNan;
-  return static_cast<std::uint16_t>(ShiftToNearestEven(value, kBf16Shift));
 }
 
 template <typename T>
@@ -144,7 +113,7 @@ double FloatAt(const Tensor& tensor, std::size_t index) {
   if (tensor.type == DataType::kFp32) return LoadElement<float>(tensor, index);
   if (tensor.type == DataType::kFp64) return LoadElement<double>(tensor, index);
   const std::uint32_t bits = LoadElement<std::uint16_t>(tensor, index);
-  return tensor.type == DataType::kFp16 ? FromHalf(bits) : std::bit_cast<float>(bits << kBf16Shift);
+  return tensor.type == DataType::kFp16 ? FromHalf(bits) : FromBf16(bits);
 }
 
 void AppendFloat(DataType type, double value, std::string& data) {

@@ -33,6 +33,9 @@ struct LooseElements {
 absl::StatusOr<std::size_t> InputOf(const NamedArgument& argument, const ModelMetadata& model) {
   if (argument.tensor) return *argument.tensor;
   if (model.inputs.size() == 1) return 0;
+  if (std::ranges::count(model.inputs, false, &TensorMetadata::optional) == 1) {
+    return std::ranges::find(model.inputs, false, &TensorMetadata::optional) - model.inputs.begin();
+  }
   return absl::InvalidArgumentError(
       Cat(Quote(argument.value),
           " must begin with NAME=, for one of the inputs: ", DescribeTensors(model.inputs)));
@@ -160,6 +163,8 @@ absl::StatusOr<std::vector<Tensor>> BuildInputs(const ModelMetadata& model,
   std::mt19937_64 random;  // The default seed, so that a message can be sent again.
   std::vector<Tensor> inputs;
   for (std::size_t i = 0; i < given.size(); ++i) {
+    const bool made = arguments.random || !given[i].values.empty() || !given[i].texts.empty();
+    if (!made && model.inputs[i].optional) continue;
     LANEWAY_ASSIGN_OR_RETURN(inputs.emplace_back(),
                              BuildInput(model.inputs[i], given[i], arguments, random));
   }

@@ -10,8 +10,8 @@
 #include "server/app/serve.h"
 #include "server/config/config.h"
 #include "server/config/model_files.h"
-#include "server/grpc/tls.h"
 #include "server/models/builtin_models.h"
+#include "server/net/tls.h"
 
 namespace laneway {
 namespace {
@@ -20,6 +20,7 @@ struct ServeFlags {
   std::vector<std::string> model_files;
   std::optional<std::string> config;
   std::optional<std::string> listen;
+  std::optional<std::string> http;
   std::optional<std::string> metrics;
   std::optional<std::string> device;
   std::optional<std::string> isolation;
@@ -31,7 +32,7 @@ struct ServeFlags {
 };
 
 template <typename T>
-absl::Status Override(T& setting, const char* flag, const std::optional<std::string>& text,
+absl::Status Override(auto& setting, const char* flag, const std::optional<std::string>& text,
                       absl::StatusOr<T> (*parse)(std::string_view)) {
   if (!text) return absl::OkStatus();
   const absl::StatusOr<T> value = parse(*text);
@@ -52,6 +53,7 @@ absl::StatusOr<Config> ConfigBeforeFlags(const ServeFlags& flags) {
 absl::StatusOr<Config> ConfigFrom(const ServeFlags& flags) {
   LANEWAY_ASSIGN_OR_RETURN(Config config, ConfigBeforeFlags(flags));
   LANEWAY_RETURN_IF_ERROR(Override(config.listen, "--listen", flags.listen, ParseAddress));
+  LANEWAY_RETURN_IF_ERROR(Override(config.http, "--http", flags.http, ParseAddress));
   LANEWAY_RETURN_IF_ERROR(Override(config.metrics, "--metrics", flags.metrics, ParseAddress));
   LANEWAY_RETURN_IF_ERROR(Override(config.device, "--device", flags.device, ParseDeviceChoice));
   LANEWAY_RETURN_IF_ERROR(
@@ -79,6 +81,8 @@ void AddServe(CLI::App& app, Command& chosen) {
       ->type_name("FILE")
       ->excludes(files);
   serve.add_option("--listen", flags->listen, "gRPC address (127.0.0.1:8001); port 0 picks one")
+      ->type_name("HOST:PORT");
+  serve.add_option("--http", flags->http, "HTTP address, such as 127.0.0.1:8000; closed if unset")
       ->type_name("HOST:PORT");
   serve.add_option("--device", flags->device, "auto, cpu, cuda or cuda:N")->type_name("DEVICE");
   serve.add_flag("--exit-with-stdin", flags->exit_with_stdin, "Stop when standard input ends");

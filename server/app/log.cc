@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/text.h"
-#include "server/grpc/log_throttle.h"
+#include "server/net/log_throttle.h"
 
 // Debian's gRPC and protobuf each have a log of their own. Current releases use Abseil's.
 #if __has_include(<google/protobuf/stubs/logging.h>)

@@ -9,15 +9,15 @@
 #include "server/app/address_space.h"
 #include "server/app/announce.h"
 #include "server/app/drain.h"
+#include "server/app/front_ends.h"
 #include "server/app/heap.h"
 #include "server/app/log.h"
 #include "server/app/log_relay.h"
 #include "server/app/metrics_endpoint.h"
 #include "server/app/signals.h"
 #include "server/app/status_log.h"
-#include "server/grpc/file_limit.h"
-#include "server/grpc/front_end.h"
-#include "server/grpc/tls.h"
+#include "server/net/file_limit.h"
+#include "server/net/tls.h"
 #include "server/service/scrape.h"
 #include "server/workers/supervisor_thread.h"
 
@@ -81,9 +81,9 @@ absl::Status Run(ServerParts& parts, const ConfigSource& source, Signals& signal
                          source,
                          [&](const absl::Status& end) { loading.set_value(end); }});
   // The ports come first, so that a busy one is reported before the models have taken their time.
-  LANEWAY_ASSIGN_OR_RETURN(const auto front_end,
-                           FrontEnd::Start({parts.service, parts.view, parts.requests,
-                                            parts.metrics.connections, AllocatedBytes}));
+  LANEWAY_ASSIGN_OR_RETURN(
+      const auto front_end,
+      FrontEnds::Start(parts.service, parts.view, parts.requests, parts.metrics.connections));
   const auto endpoint = MetricsEndpoint::Start(parts.config.metrics, [&](Scrape& scrape) {
     AddServerMetrics(parts.view, scrape);
     scrape.Counter("log_lines_dropped_total", "Lines that standard error did not take in time.", {},
@@ -104,7 +104,8 @@ absl::Status Run(ServerParts& parts, const ConfigSource& source, Signals& signal
   }
   if (!stopped) {
     LANEWAY_RETURN_IF_ERROR(loaded.get());
-    Announce(parts.view, front_end->address(), (*endpoint)->address());
+    Announce(parts.view, front_end->grpc_address(), front_end->http_address(),
+             (*endpoint)->address());
     RunUntilStopped(parts, signals);
   }
 

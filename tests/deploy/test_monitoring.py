@@ -4,6 +4,7 @@ import http.client
 import json
 import math
 import re
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +13,12 @@ from urllib.parse import urlencode
 import numpy as np
 import pytest
 import yaml
+from http_calls import HTTP, fetch
+from http_models import WORDS
 from programs import DEPLOY, program, running
 from projects import run
 from protocol import PATIENCE, request
+from python_models import python_model
 from servers import Server, eventually
 
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/laneway.json").read_text())
@@ -75,7 +79,8 @@ def scraped(tmp_path_factory):
     folder = tmp_path_factory.mktemp("prometheus")
     command = [program("prometheus"), f"--config.file={folder}/prometheus.yaml"]
     command += [f"--storage.tsdb.path={folder}/data", "--web.listen-address=127.0.0.1:0"]
-    with Server(folder, CONFIG) as server:
+    words = python_model(folder, WORDS, "words", lane="bulk", python=sys.executable)
+    with Server(folder, {**CONFIG, "models": [*CONFIG["models"], words]}, *HTTP) as server:
         config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yaml").read_text())
         config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         config["rule_files"] = [str(RULES)]
@@ -86,6 +91,7 @@ def scraped(tmp_path_factory):
             scraped = Scraped(found[1], [], [])
             eventually(lambda: scraped.query("laneway_ready") == [1])
             send_load(server, scraped)
+            fetch(server, "/v2/models/words/generate_stream", {"text_input": "a b c"})
             answered = "sum(laneway_lane_request_duration_seconds_count)"
             total = server.metric("requests_total", outcome="ok")
             eventually(lambda: scraped.query(answered) == [total])

@@ -21,7 +21,7 @@ def server(tmp_path_factory):
     # Idle-priority threads and a short queue timeout would fail on a busy machine.
     lanes = [{"name": name, "queue": {"timeout": "10min"}} for name in ["fast", "bulk"]]
     config |= {"python": sys.executable, "isolation": "streams", "lanes": lanes}
-    with Server(tmp_path_factory.mktemp("service"), config) as running:
+    with Server(tmp_path_factory.mktemp("service"), config, "--http", "127.0.0.1:0") as running:
         yield running
 
 

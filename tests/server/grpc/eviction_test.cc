@@ -1,4 +1,4 @@
-#include "server/grpc/eviction.h"
+#include "server/net/eviction.h"
 
 #include <algorithm>
 #include <vector>

@@ -1,4 +1,4 @@
-#include "server/grpc/tls.h"
+#include "server/net/tls.h"
 
 #include "tests/support.h"
 

@@ -104,6 +104,7 @@ struct TensorMetadata {
   std::string name;
   DataType type = DataType::kFp32;
   std::vector<std::int64_t> shape;  // -1 marks a dimension that varies.
+  bool optional = false;            // An input that a request may leave out.
 };
 
 struct ModelMetadata {
