@@ -29,8 +29,8 @@ ModelConfig ModelOfFile(const std::filesystem::path& file, const Config& config)
       .name = file.stem(), .handler = HandlerOf(file), .file = std::filesystem::absolute(file)};
   if (spec.handler.empty()) {
     throw Error(origin,
-                "its extension implies no handler, as .pt2 and .py do; give the model a `handler` "
-                "in a configuration, and use --config");
+                "its extension implies no handler, as .onnx, .pt2 and .py do; give the model a "
+                "`handler` in a configuration, and use --config");
   }
   if (const auto cause = WhyNotModelName(spec.name)) {
     throw Error(origin, Cat("a model is named after its file, and ", *cause));
@@ -61,6 +61,7 @@ ModelConfig ModelOfFile(const std::filesystem::path& file, const Config& config)
 std::string HandlerOf(const std::filesystem::path& file) {
   const std::string extension = config::Keyword(file.extension().native());
   if (extension == ".py") return "python";
+  if (extension == ".onnx") return "onnx";
   return extension == ".pt" || extension == ".pt2" ? "torch" : "";
 }
 

@@ -111,14 +111,18 @@ void SetHandler(ModelConfig& model, const std::string& handler, std::size_t lane
   model.placed_by_cost = true;
 }
 
+// An onnx model takes ONNX Runtime from its interpreter's packages.
+bool UsesPython(const ModelSpec& spec) { return spec.has_own_process() || spec.handler == "onnx"; }
+
 void CheckPythonKeys(const Field& item, const ModelSpec& spec) {
   if (spec.has_own_process() && spec.file.empty()) {
     item.Fail("needs the key 'file': a Python file with a class Model");
   }
-  for (const char* key : {"python", "instances"}) {
-    if (const auto field = item.Find(key); field && !spec.has_own_process()) {
-      field->Fail("is only for a model whose handler is python");
-    }
+  if (const auto field = item.Find("python"); field && !UsesPython(spec)) {
+    field->Fail("is only for a model whose handler is python or onnx");
+  }
+  if (const auto field = item.Find("instances"); field && !spec.has_own_process()) {
+    field->Fail("is only for a model whose handler is python");
   }
 }
 
@@ -231,7 +235,7 @@ Binding<Config> ModelsSection(const BuiltIns& built_ins) {
             config.lists_models = true;
             for (ModelConfig& model : config.models) {
               ModelSpec& spec = model.spec;
-              if (spec.has_own_process() && spec.python.empty()) spec.python = config.python;
+              if (UsesPython(spec) && spec.python.empty()) spec.python = config.python;
             }
           },
           [&](const Config& config) {

@@ -1,0 +1,198 @@
+// The worker captures Enqueue itself. A graph of the handler's own would become a child graph,
+// which may not hold the memory nodes that cuBLAS records when it has no workspace.
+//
+// A session's scratch memory comes from its own arena, which never shrinks. Its graphs and its
+// eager runs can share that memory, since the lane's stream runs them one at a time.
+#include <algorithm>
+
+#include "gpu/handlers/onnx/contained.h"
+#include "gpu/handlers/onnx/copy.h"
+#include "gpu/handlers/onnx/devices.h"
+#include "gpu/handlers/onnx/errors.h"
+#include "gpu/handlers/onnx/host_copies.h"
+#include "gpu/handlers/onnx/lengths.h"
+#include "gpu/lanes/driver.h"
+#include "laneway/cuda.hpp"
+
+namespace laneway::onnx {
+namespace {
+
+// ONNX Runtime releases the pinned memory that its operators borrow only in a run that waits.
+constexpr std::uint64_t kRunsBetweenWaits = 256;
+
+// ONNX Runtime calls cudaSetDevice, which puts the primary context in place of a lane's green one.
+// Its kernels still go to the lane's SMs, since they follow the stream.
+class KeepContext {
+ public:
+  KeepContext() { Require(LANEWAY_DRIVER(cuCtxGetCurrent, &context_), "cannot find the context"); }
+  KeepContext(const KeepContext&) = delete;
+  KeepContext& operator=(const KeepContext&) = delete;
+  ~KeepContext() { LANEWAY_DRIVER(cuCtxSetCurrent, context_); }
+
+ private:
+  CUcontext context_ = nullptr;
+};
+
+class CudaLane final : public OnnxLane {
+ public:
+  CudaLane(const LanewayLane& lane, const Network& network, const Ports& ports, bool host_waits)
+      : lane_(lane),
+        network_(network),
+        ports_(ports),
+        host_waits_(host_waits),
+        fetches_(ports.Fetches(network.device_memory())) {
+    if (!host_waits) host_copies_.emplace();
+    OpenSession();
+  }
+
+  ~CudaLane() override {
+    const KeepContext context;
+    session_.reset();
+  }
+
+  void Run(const Batch& batch) override {
+    cudaStreamCaptureStatus status{};
+    cudaGraph_t graph = nullptr;
+    CheckCuda(cudaStreamGetCaptureInfo(StreamOf(lane_), &status, nullptr, &graph),
+              "cannot examine the lane's stream");
+    const std::vector<Value> results =
+        status == cudaStreamCaptureStatusNone ? RunEagerly(batch) : Record(batch, graph);
+    for (std::size_t i = 0; i < ports_.outputs.size(); ++i) {
+      if (results[i]) Deliver(batch, i, results[i].get());
+    }
+  }
+
+ private:
+  void OpenSession() {
+    const KeepContext context;
+    session_ = std::make_unique<Session>(network_.Open(network_.SessionOptions(1, lane_.stream)));
+  }
+
+  void Wait() const { CheckCuda(cudaStreamSynchronize(StreamOf(lane_)), "the GPU faulted"); }
+
+  [[nodiscard]] std::vector<Feed> FeedsOf(const Batch& batch) const {
+    std::vector<Feed> feeds;
+    for (std::size_t i = 0; i < batch.input_count(); ++i) {
+      const TensorView input = batch.input(i);
+      const std::string& name = ports_.inputs[i].name_in_file;
+      if (input.absent() || name.empty()) continue;
+      const Dims dims = DimsOf(input.shape());
+      feeds.push_back({name.c_str(), input.type() == LANEWAY_BYTES
+                                         ? UnpackText(Download(input), dims)
+                                         : View(network_.device_memory(), input.data(),
+                                                input.bytes(), dims, OnnxType(input.type()))});
+    }
+    return feeds;
+  }
+
+  [[nodiscard]] std::string Download(const TensorView& input) const {
+    std::string bytes(input.bytes(), '\0');
+    CheckCuda(cudaMemcpyAsync(bytes.data(), input.data(), bytes.size(), cudaMemcpyDeviceToHost,
+                              StreamOf(lane_)),
+              "cannot read an input");
+    Wait();
+    return bytes;
+  }
+
+  std::vector<Value> RunEagerly(const Batch& batch) {
+    if (!session_) OpenSession();
+    // ONNX Runtime moves an input to the host with a copy that does not follow the stream.
+    if (host_waits_) Wait();
+    const std::vector<Feed> feeds = FeedsOf(batch);
+    const KeepContext context;
+    std::vector<Value> results =
+        session_->Run(feeds, fetches_, host_waits_ || ++runs_ % kRunsBetweenWaits == 0);
+    warm_ = true;
+    return results;
+  }
+
+  // The run has a thread of its own, on which an abort is survived. That thread is not the one that
+  // began the capture, so the arena may also grow there.
+  std::vector<Value> Record(const Batch& batch, cudaGraph_t graph) {
+    if (aborted_) Refuse("ONNX Runtime aborted an earlier capture");
+    // What operators set up on first use would be recorded, and not done.
+    if (!warm_) Refuse("the model has not run on this stream, since its warm-up failed");
+    std::vector<Fetch> fetches = fetches_;
+    for (const std::string& name : network_.added_outputs()) {
+      fetches.push_back({name.c_str(), HostMemory()});
+    }
+    const std::vector<Feed> feeds = FeedsOf(batch);
+    std::vector<Value> results;
+    aborted_ = !RunContained([&] {
+      CheckCuda(cudaSetDevice(*network_.settings().gpu), "cannot use the GPU");
+      results = session_->Run(feeds, fetches, /*waits=*/false);
+    });
+    if (aborted_) {
+      // It is left as it is for ever. Earlier graphs still compute in its memory.
+      [[maybe_unused]] const Session* abandoned = session_.release();
+      Refuse("ONNX Runtime aborted");
+    }
+
+    std::vector<std::string_view> intact;
+    for (const Value& added : std::span(results).subspan(fetches_.size())) {
+      intact.emplace_back(static_cast<const char*>(DataOf(added.get())), BytesOf(added.get()));
+    }
+    // A failed call may have ended the capture, and its graph with it.
+    cudaStreamCaptureStatus status{};
+    CheckCuda(cudaStreamIsCapturing(StreamOf(lane_), &status), "cannot examine the lane's stream");
+    if (status != cudaStreamCaptureStatusActive) Refuse("a node did what a graph cannot");
+    host_copies_.value().Freeze(graph, intact);
+    CheckForeseen(batch, results);
+    return results;
+  }
+
+  // A graph also serves smaller batches, whose outputs are cut back to their bounds.
+  void CheckForeseen(const Batch& batch, const std::vector<Value>& results) const {
+    const auto foreseen = [](std::int64_t size, std::int64_t cut) {
+      return cut == size || cut == kUncut;
+    };
+    for (std::size_t i = 0; i < ports_.outputs.size(); ++i) {
+      if (results[i] &&
+          !std::ranges::equal(DimsOf(results[i].get()), DimsOf(batch.output(i).shape()), foreseen)) {
+        Refuse("the shape of output ", Quote(ports_.outputs[i].name), " cannot be foreseen");
+      }
+    }
+  }
+
+  void Deliver(const Batch& batch, std::size_t output, OrtValue* result) const {
+    if (ports_.outputs[output].type != LANEWAY_BYTES) {
+      const std::size_t bytes = BytesOf(result);
+      CopyOnLane(lane_, ports_.Place(batch, output, DimsOf(result), bytes), DataOf(result), bytes);
+      return;
+    }
+    const std::string text = PackText(result);
+    CheckCuda(cudaMemcpyAsync(ports_.Place(batch, output, DimsOf(result), text.size()), text.data(),
+                              text.size(), cudaMemcpyHostToDevice, StreamOf(lane_)),
+              "cannot write an output");
+    Wait();
+  }
+
+  const LanewayLane& lane_;
+  const Network& network_;
+  const Ports& ports_;
+  const bool host_waits_;
+  const std::vector<Fetch> fetches_;
+  std::optional<HostCopies> host_copies_;
+  std::unique_ptr<Session> session_;  // Null from an abort until the next eager batch.
+  std::uint64_t runs_ = 0;
+  bool warm_ = false;
+  bool aborted_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<OnnxLane> MakeCudaLane(const LanewayLane& lane, const Network& network,
+                                       const Ports& ports, bool host_waits) {
+  return std::make_unique<CudaLane>(lane, network, ports, host_waits);
+}
+
+std::shared_ptr<void> CopyToGpu(std::span<const std::byte> bytes) {
+  std::shared_ptr<void> copy = MakeDeviceArray<std::byte>(bytes.size());
+  CheckCuda(cudaMemcpy(copy.get(), bytes.data(), bytes.size(), cudaMemcpyHostToDevice),
+            "cannot upload the weights");
+  // A copy from pageable memory may return before it has arrived.
+  CheckCuda(cudaStreamSynchronize(nullptr), "cannot upload the weights");
+  return copy;
+}
+
+}  // namespace laneway::onnx

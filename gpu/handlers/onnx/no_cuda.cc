@@ -1,0 +1,15 @@
+#include "gpu/handlers/onnx/devices.h"
+#include "gpu/handlers/onnx/errors.h"
+
+namespace laneway::onnx {
+
+std::unique_ptr<OnnxLane> MakeCudaLane(const LanewayLane& /*lane*/, const Network& /*network*/,
+                                       const Ports& /*ports*/, bool /*host_waits*/) {
+  Refuse("the onnx handler was built without CUDA");
+}
+
+std::shared_ptr<void> CopyToGpu(std::span<const std::byte> /*bytes*/) {
+  Refuse("the onnx handler was built without CUDA");
+}
+
+}  // namespace laneway::onnx
