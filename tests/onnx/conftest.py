@@ -1,4 +1,3 @@
-import importlib.util
 import os
 
 import pytest
@@ -8,12 +7,6 @@ from protocol import BUILD
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 pytest.register_assert_rewrite("onnx_host")
-
-
-def pytest_pycollect_makemodule(module_path):
-    needed = "sentence_transformers" if module_path.name == "test_onnx_minilm.py" else "onnxruntime"
-    if importlib.util.find_spec(needed) is None:
-        pytest.skip(f"this Python has no {needed}")
 
 
 @pytest.fixture(scope="session", autouse=True)

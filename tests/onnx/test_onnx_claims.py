@@ -1,6 +1,7 @@
 """A message runs as it was sent unless the owner says otherwise, and trials can refute the owner."""
 
 import graphs as g
+import numpy as np
 import pytest
 from onnx_host import DEVICE, outputs, request
 from servers import eventually
@@ -45,6 +46,11 @@ DEPENDENT = {
 }
 
 
+def executions(host, name):
+    (stats,) = host.client.ask("ModelStatistics", name=name).result().model_stats
+    return stats.execution_count
+
+
 def check_crowd(host, model, sent):
     """The messages wait side by side, behind one that is slow."""
     bodies = g.normal(200_000 if DEVICE == "cuda" else 8192, 4)
@@ -67,14 +73,14 @@ def test_declared_rows_are_joined_and_sliced(host, tmp_path):
     model = g.entry(tmp_path, g.mlp(), "joined", **keys)
     host.load(model, {"name": "nbody"})
 
-    def largest_batch_after(sent):
+    def batches_for(sent):
+        before = executions(host, "joined")
         check_crowd(host, model, sent)
-        (stats,) = host.client.ask("ModelStatistics", name="joined").result().model_stats
-        return max(each.batch_size for each in stats.batch_stats)
+        return executions(host, "joined") - before
 
     small = [{"x": g.normal(1 + i % 3, 64, seed=i)} for i in range(20)]
-    eventually(lambda: largest_batch_after(small) > 3)
-    assert largest_batch_after([{"x": g.normal(30, 64)}]) == 8
+    eventually(lambda: batches_for(small) < len(small))
+    assert batches_for([{"x": g.normal(30, 64)}]) == 4
     assert "rows independent" in host.model_status("joined")["description"]
 
 

@@ -52,7 +52,9 @@ def has_protocol_type(value):
 
 def run(session, inputs):
     """NumPy has no BF16, so ONNX Runtime takes and gives that as raw values."""
-    if all(each.type != "tensor(bfloat16)" for each in session.get_inputs() + session.get_outputs()):
+    if all(
+        each.type != "tensor(bfloat16)" for each in session.get_inputs() + session.get_outputs()
+    ):
         return session.run(None, inputs)
     kind = onnx.helper.np_dtype_to_tensor_dtype
     values = {

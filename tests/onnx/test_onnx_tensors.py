@@ -51,7 +51,10 @@ def test_every_type_of_the_protocol_passes_through(host, tmp_path):
     host.load(g.entry(tmp_path, model))
     found = host.answer(inputs)
     for name, array in inputs.items():
-        assert (found[f"{name}.y"].dtype, found[f"{name}.y"].tolist()) == (array.dtype, array.tolist())
+        assert (found[f"{name}.y"].dtype, found[f"{name}.y"].tolist()) == (
+            array.dtype,
+            array.tolist(),
+        )
 
 
 def test_declared_tensors_bind_by_name_in_any_order(host, tmp_path):
@@ -136,6 +139,15 @@ def test_an_input_with_a_default_is_optional_once_declared(host, tmp_path):
     host.load(g.entry(tmp_path, model, inputs=vectors("a", "b")))
     assert host.answer({"a": SIX})["less"].tolist() == [4]
     assert host.answer({"a": SIX, "b": SIX})["less"].tolist() == [0]
+
+
+def test_an_old_file_that_lists_its_weights_as_inputs_needs_none_of_them(host, tmp_path):
+    text = "(float[n] x, float[1] w) => (float[n] y) { v = Neg(w) y = Add(x, v) }"
+    model = g.build(text, {"w": TWO}, opset=8)
+    model.ir_version = 3
+    host.load(g.entry(tmp_path, model))
+    assert host.tensors()[0] == [("x", "FP32", [-1])]
+    assert host.answer({"x": SIX})["y"].tolist() == [4]
 
 
 def test_optional_tensors_may_be_left_out(host, tmp_path):

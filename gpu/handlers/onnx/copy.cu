@@ -24,10 +24,12 @@ __global__ void CopyKernel(void* to, const void* from, std::size_t vectors, std:
 }  // namespace
 
 void CopyOnLane(const LanewayLane& lane, void* to, const void* from, std::size_t bytes) {
-  const auto addresses = reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from);
+  const auto addresses =
+      reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from);
   const std::size_t vectors = addresses % sizeof(uint4) == 0 ? bytes / sizeof(uint4) : 0;
-  const std::size_t blocks = std::min<std::size_t>(
-      (bytes / (kCopyThreads * sizeof(uint4))) + 1, lane.grid_limit > 0 ? lane.grid_limit : lane.sms);
+  const std::size_t blocks =
+      std::min<std::size_t>((bytes / (kCopyThreads * sizeof(uint4))) + 1,
+                            lane.grid_limit > 0 ? lane.grid_limit : lane.sms);
   CopyKernel<<<blocks, kCopyThreads, 0, StreamOf(lane)>>>(to, from, vectors, bytes);
   CheckLaunch("copying an output");
 }

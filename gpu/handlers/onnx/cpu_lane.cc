@@ -21,9 +21,10 @@ class HelperThreads {
           auto& threads = static_cast<HelperThreads*>(self)->threads_;
           return reinterpret_cast<OrtCustomThreadHandle>(&threads.emplace_back(work, argument));
         }));
-    Check(Api().SessionOptionsSetCustomJoinThreadFn(options.get(), [](OrtCustomThreadHandle thread) {
-      const_cast<std::thread*>(reinterpret_cast<const std::thread*>(thread))->join();
-    }));
+    Check(
+        Api().SessionOptionsSetCustomJoinThreadFn(options.get(), [](OrtCustomThreadHandle thread) {
+          const_cast<std::thread*>(reinterpret_cast<const std::thread*>(thread))->join();
+        }));
     return options;
   }
 
@@ -86,8 +87,8 @@ class CpuLane final : public OnnxLane {
     const std::string text = is_text ? PackText(result) : "";
     const std::string_view bytes =
         is_text ? text : std::string_view(static_cast<char*>(DataOf(result)), BytesOf(result));
-    std::ranges::copy(bytes,
-                      static_cast<char*>(ports_.Place(batch, output, DimsOf(result), bytes.size())));
+    std::ranges::copy(
+        bytes, static_cast<char*>(ports_.Place(batch, output, DimsOf(result), bytes.size())));
   }
 
   const Ports& ports_;

@@ -147,8 +147,8 @@ class CudaLane final : public OnnxLane {
       return cut == size || cut == kUncut;
     };
     for (std::size_t i = 0; i < ports_.outputs.size(); ++i) {
-      if (results[i] &&
-          !std::ranges::equal(DimsOf(results[i].get()), DimsOf(batch.output(i).shape()), foreseen)) {
+      if (results[i] && !std::ranges::equal(DimsOf(results[i].get()),
+                                            DimsOf(batch.output(i).shape()), foreseen)) {
         Refuse("the shape of output ", Quote(ports_.outputs[i].name), " cannot be foreseen");
       }
     }

@@ -17,7 +17,8 @@ constexpr std::string_view kCapturable =
     " FastGelu Flatten Floor FusedConv FusedMatMul Gather GatherElements GatherND Gelu Gemm"
     " GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual GridSample GroupNorm HardSigmoid"
     " HardSwish Identity InstanceNormalization IsInf IsNaN LRN LayerNormalization LeakyRelu Less"
-    " LessOrEqual Log LogSoftmax MatMul MatMulInteger MatMulNBits Max MaxPool MemcpyFromHost Min Mod"
+    " LessOrEqual Log LogSoftmax MatMul MatMulInteger MatMulNBits Max MaxPool MemcpyFromHost Min "
+    "Mod"
     " Mul MultiHeadAttention Neg Not OneHot Or PRelu Pad Pow QuantizeLinear QuickGelu"
     " RMSNormalization Range Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax"
     " ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Resize RotaryEmbedding"
@@ -93,6 +94,15 @@ void SplitGemm(file::Node gemm, file::Graph& graph) {
 
 }  // namespace
 
+void DropStaleInputs(file::Graph& graph, std::set<std::string> real_inputs) {
+  for (const file::Tensor& weight : graph.initializer()) real_inputs.insert(weight.name());
+  auto& inputs = *graph.mutable_input();
+  const auto is_stale = [&](const file::Value& input) {
+    return !real_inputs.contains(input.name());
+  };
+  inputs.erase(std::remove_if(inputs.begin(), inputs.end(), is_stale), inputs.end());
+}
+
 void NameNodes(file::Graph& graph) {
   for (file::Node& node : *graph.mutable_node()) {
     const auto output = std::ranges::find_if_not(node.output(), &std::string::empty);
@@ -112,7 +122,8 @@ GraphFacts Examine(const file::Graph& graph) {
     facts.used_tensors.insert(node.input().begin(), node.input().end());
     computed.insert(node.output().begin(), node.output().end());
     // A subgraph may read any tensor.
-    const bool reads_values = HasSubgraph(node) || std::ranges::any_of(node.input(), follows_values);
+    const bool reads_values =
+        HasSubgraph(node) || std::ranges::any_of(node.input(), follows_values);
     if (!reads_values || IsAmong(node, " Shape Size ")) {
       facts.shape_nodes.insert(node.name());
       continue;

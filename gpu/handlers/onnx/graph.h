@@ -23,6 +23,9 @@ struct GraphFacts {
   std::set<std::string> used_tensors;
 };
 
+// A file may list its weights among its inputs, where they stay after optimising has removed them.
+void DropStaleInputs(file::Graph& graph, std::set<std::string> real_inputs);
+
 // Gives each node without a name one that tells its first output.
 void NameNodes(file::Graph& graph);
 

@@ -62,9 +62,10 @@ void HostCopies::FreezeCopy(cudaGraphNode_t node, std::span<const std::string_vi
       (source != cudaMemoryTypeHost && std::ranges::none_of(intact, holds))) {
     Refuse("a node copies from host memory that does not outlast the run");
   }
-  CheckCuda(cudaGraphMemcpyNodeSetParams1D(node, static_cast<char*>(copy.dstPtr.ptr) + copy.dstPos.x,
-                                           Keep(bytes), bytes.size(), cudaMemcpyHostToDevice),
-            "cannot change a captured copy");
+  CheckCuda(
+      cudaGraphMemcpyNodeSetParams1D(node, static_cast<char*>(copy.dstPtr.ptr) + copy.dstPos.x,
+                                     Keep(bytes), bytes.size(), cudaMemcpyHostToDevice),
+      "cannot change a captured copy");
 }
 
 const char* HostCopies::Keep(std::string_view bytes) {

@@ -10,7 +10,8 @@ namespace {
 
 // Null if the message leaves out all of the group's inputs.
 const LengthRules::Axis* FirstGiven(const LengthRules::Group& group, const Shapes& inputs) {
-  const auto first = std::ranges::find_if(group, [&](auto at) { return !inputs[at.first].empty(); });
+  const auto first =
+      std::ranges::find_if(group, [&](auto at) { return !inputs[at.first].empty(); });
   return first != group.end() ? &*first : nullptr;
 }
 

@@ -64,11 +64,11 @@ Network::Folder::~Folder() {
 Network::Network(const Settings& settings) : settings_(settings) {
   RefuseOtherFiles(settings.file);
   OpenRuntime(settings.python, settings.gpu.has_value());
-  device_memory_ = Make<OrtMemoryInfo>(Api().CreateMemoryInfo, settings.gpu ? "Cuda" : "Cpu",
-                                       OrtDeviceAllocator, settings.gpu.value_or(0),
-                                       OrtMemTypeDefault);
+  device_memory_ =
+      Make<OrtMemoryInfo>(Api().CreateMemoryInfo, settings.gpu ? "Cuda" : "Cpu", OrtDeviceAllocator,
+                          settings.gpu.value_or(0), OrtMemTypeDefault);
   prepacked_ = Make<OrtPrepackedWeightsContainer>(Api().CreatePrepackedWeightsContainer);
-  Optimise();
+  const std::set<std::string> inputs = Optimise();
 
   const std::filesystem::path path = folder_.path / kGraphFile;
   file::Model model;
@@ -76,6 +76,7 @@ Network::Network(const Settings& settings) : settings_(settings) {
     throw HandlerError(LANEWAY_FAILED, Cat("cannot read the optimised model, ", path.native()));
   }
   file::Graph& graph = *model.mutable_graph();
+  DropStaleInputs(graph, inputs);
   NameNodes(graph);
   facts_ = Examine(graph);
   if (settings.gpu && settings.graphs && facts_.why_not_capturable.empty()) {
@@ -88,7 +89,7 @@ Network::Network(const Settings& settings) : settings_(settings) {
 }
 
 // Optimising changes weights, and makes new ones, so it must come before they are shared.
-void Network::Optimise() const {
+std::set<std::string> Network::Optimise() const {
   const Owned<OrtSessionOptions> options = SessionOptions(1, nullptr);
   Check(Api().SetSessionGraphOptimizationLevel(options.get(), settings_.optimization));
   Check(Api().SetOptimizedModelFilePath(options.get(), (folder_.path / kGraphFile).c_str()));
@@ -96,7 +97,11 @@ void Network::Optimise() const {
   Configure(options.get(), "session.load_model_format", "ONNX");
   Configure(options.get(), "session.disable_prepacking", "1");
   try {
-    Make<OrtSession>(Api().CreateSession, Environment(), settings_.file.c_str(), options.get());
+    const Session session(Make<OrtSession>(Api().CreateSession, Environment(),
+                                           settings_.file.c_str(), options.get()));
+    std::set<std::string> names;
+    for (const FileTensor& input : session.Inputs()) names.insert(input.name);
+    return names;
   } catch (const HandlerError& failure) {
     throw HandlerError(failure.status(), Cat("file: ONNX Runtime ", RuntimeVersion(),
                                              " cannot load it: ", failure.what()));
@@ -165,6 +170,8 @@ Session Network::Open(Owned<OrtSessionOptions> options) const {
                                   prepacked_.get()));
 }
 
-bool Network::HasWeightsOf(LanewayType type) const { return weight_types_.contains(OnnxType(type)); }
+bool Network::HasWeightsOf(LanewayType type) const {
+  return weight_types_.contains(OnnxType(type));
+}
 
 }  // namespace laneway::onnx

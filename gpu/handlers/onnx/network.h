@@ -49,7 +49,8 @@ class Network {
     Value value;
   };
 
-  void Optimise() const;
+  // Returns the inputs that a run must be given.
+  [[nodiscard]] std::set<std::string> Optimise() const;
   void Share(const file::Tensor& tensor);
 
   const Settings& settings_;

@@ -24,9 +24,8 @@ void Try(const char* option, const auto& trials) {
 // ONNX Runtime keeps arithmetic on shapes on the host by choice, so those nodes are not named.
 std::string DescribeHostNodes(const Network& network, const Session& session) {
   std::vector<NodeName> nodes = session.HostNodes();
-  std::erase_if(nodes, [&](const NodeName& node) {
-    return network.facts().shape_nodes.contains(node.name);
-  });
+  std::erase_if(
+      nodes, [&](const NodeName& node) { return network.facts().shape_nodes.contains(node.name); });
   std::string text;
   for (std::size_t i = 0; i < std::min(nodes.size(), kMaxNodesNamed); ++i) {
     text += Cat(i == 0 ? "; on the CPU: " : ", ", Quote(nodes[i].name), " (",

@@ -48,7 +48,8 @@ Port PortOf(const std::string& kind, const FileTensor& tensor) {
 }
 
 // Exporters often record an output's shape wrongly, and ONNX Runtime checks only the inputs'.
-Port DeclaredPort(const std::string& kind, const LanewayTensorSpec& spec, const FileTensor& tensor) {
+Port DeclaredPort(const std::string& kind, const LanewayTensorSpec& spec,
+                  const FileTensor& tensor) {
   Port port = PortOf(kind, tensor);
   const Dims shape = DimsOf(spec.shape);
   const auto narrows = [](std::int64_t own, std::int64_t declared) {
@@ -100,7 +101,8 @@ std::vector<Port> InputPorts(std::span<const LanewayTensorSpec> specs, const Ses
   std::ranges::copy(session.InputsWithDefaults(), std::back_inserter(all));
   ports = DeclaredPorts("input", specs, all);
   for (const FileTensor& tensor : all) {
-    if (tensor.optional || std::ranges::count(ports, tensor.name, &Port::name_in_file) != 0) continue;
+    if (tensor.optional || std::ranges::count(ports, tensor.name, &Port::name_in_file) != 0)
+      continue;
     Refuse("inputs: the file also needs ", Quote(tensor.name), "; declare it, or remove the key");
   }
   return ports;
@@ -149,7 +151,8 @@ void Ports::Declare(Declaration& model) const {
   for (const Port& port : inputs) {
     model.Input({port.name.c_str(), port.type, ShapeOf(port.shape)}, port.optional);
   }
-  for (const Port& port : outputs) model.Output({port.name.c_str(), port.type, ShapeOf(port.shape)});
+  for (const Port& port : outputs)
+    model.Output({port.name.c_str(), port.type, ShapeOf(port.shape)});
 }
 
 bool Ports::HasText() const {
@@ -161,7 +164,8 @@ std::vector<Fetch> Ports::Fetches(const OrtMemoryInfo* memory) const {
   std::vector<Fetch> fetches;
   fetches.reserve(outputs.size());
   for (const Port& port : outputs) {
-    fetches.push_back({port.name_in_file.c_str(), port.type == LANEWAY_BYTES ? HostMemory() : memory});
+    fetches.push_back(
+        {port.name_in_file.c_str(), port.type == LANEWAY_BYTES ? HostMemory() : memory});
   }
   return fetches;
 }

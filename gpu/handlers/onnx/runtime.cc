@@ -127,7 +127,8 @@ std::string WithoutSourcePlaces(std::string text) {
         break;
       }
       if (text.compare(to, 6, "const ") == 0) to += 6;
-      if (text.compare(to, 6, "[with ") == 0) to = std::min(text.find("] ", to), text.size() - 2) + 2;
+      if (text.compare(to, 6, "[with ") == 0)
+        to = std::min(text.find("] ", to), text.size() - 2) + 2;
     }
     text.erase(from, to - from);
   }

@@ -40,20 +40,34 @@ struct BrainFloat {
 void VisitElements(LanewayType type, OrtValue* tensor, const auto& visit) {
   void* data = DataOf(tensor);
   switch (type) {
-    case LANEWAY_BOOL: return visit(static_cast<bool*>(data));
-    case LANEWAY_UINT8: return visit(static_cast<std::uint8_t*>(data));
-    case LANEWAY_UINT16: return visit(static_cast<std::uint16_t*>(data));
-    case LANEWAY_UINT32: return visit(static_cast<std::uint32_t*>(data));
-    case LANEWAY_UINT64: return visit(static_cast<std::uint64_t*>(data));
-    case LANEWAY_INT8: return visit(static_cast<std::int8_t*>(data));
-    case LANEWAY_INT16: return visit(static_cast<std::int16_t*>(data));
-    case LANEWAY_INT32: return visit(static_cast<std::int32_t*>(data));
-    case LANEWAY_INT64: return visit(static_cast<std::int64_t*>(data));
-    case LANEWAY_FP16: return visit(static_cast<Half*>(data));
-    case LANEWAY_BF16: return visit(static_cast<BrainFloat*>(data));
-    case LANEWAY_FP32: return visit(static_cast<float*>(data));
-    case LANEWAY_FP64: return visit(static_cast<double*>(data));
-    case LANEWAY_BYTES: return;
+    case LANEWAY_BOOL:
+      return visit(static_cast<bool*>(data));
+    case LANEWAY_UINT8:
+      return visit(static_cast<std::uint8_t*>(data));
+    case LANEWAY_UINT16:
+      return visit(static_cast<std::uint16_t*>(data));
+    case LANEWAY_UINT32:
+      return visit(static_cast<std::uint32_t*>(data));
+    case LANEWAY_UINT64:
+      return visit(static_cast<std::uint64_t*>(data));
+    case LANEWAY_INT8:
+      return visit(static_cast<std::int8_t*>(data));
+    case LANEWAY_INT16:
+      return visit(static_cast<std::int16_t*>(data));
+    case LANEWAY_INT32:
+      return visit(static_cast<std::int32_t*>(data));
+    case LANEWAY_INT64:
+      return visit(static_cast<std::int64_t*>(data));
+    case LANEWAY_FP16:
+      return visit(static_cast<Half*>(data));
+    case LANEWAY_BF16:
+      return visit(static_cast<BrainFloat*>(data));
+    case LANEWAY_FP32:
+      return visit(static_cast<float*>(data));
+    case LANEWAY_FP64:
+      return visit(static_cast<double*>(data));
+    case LANEWAY_BYTES:
+      return;
   }
 }
 
@@ -92,7 +106,8 @@ void CopyCorner(const double* from, ShapeView from_shape, double* to, ShapeView 
   const std::size_t from_step = CountOf(from_shape.subspan(1));
   const std::size_t to_step = CountOf(to_shape.subspan(1));
   for (std::int64_t i = 0; i < std::min(from_shape[0], to_shape[0]); ++i) {
-    CopyCorner(from + (i * from_step), from_shape.subspan(1), to + (i * to_step), to_shape.subspan(1));
+    CopyCorner(from + (i * from_step), from_shape.subspan(1), to + (i * to_step),
+               to_shape.subspan(1));
   }
 }
 

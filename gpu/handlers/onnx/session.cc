@@ -58,10 +58,9 @@ std::vector<FileTensor> Session::Inputs() const {
 }
 
 std::vector<FileTensor> Session::InputsWithDefaults() const {
-  std::vector<FileTensor> inputs =
-      DescribeAll(session_.get(), Api().SessionGetOverridableInitializerCount,
-                  Api().SessionGetOverridableInitializerName,
-                  Api().SessionGetOverridableInitializerTypeInfo);
+  std::vector<FileTensor> inputs = DescribeAll(
+      session_.get(), Api().SessionGetOverridableInitializerCount,
+      Api().SessionGetOverridableInitializerName, Api().SessionGetOverridableInitializerTypeInfo);
   for (FileTensor& input : inputs) input.optional = true;
   return inputs;
 }
@@ -90,7 +89,8 @@ std::set<std::string> Session::HostInputs() const {
 std::vector<NodeName> Session::HostNodes() const {
   std::vector<NodeName> found;
   const OrtEpAssignedSubgraph* const* parts = nullptr;
-  const auto count = Get<std::size_t>(Api().Session_GetEpGraphAssignmentInfo, session_.get(), &parts);
+  const auto count =
+      Get<std::size_t>(Api().Session_GetEpGraphAssignmentInfo, session_.get(), &parts);
   for (const OrtEpAssignedSubgraph* part : std::span(parts, count)) {
     const std::string provider = Get<const char*>(Api().EpAssignedSubgraph_GetEpName, part);
     if (provider != "CPUExecutionProvider") continue;
