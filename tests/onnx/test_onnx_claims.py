@@ -1,4 +1,4 @@
-"""A message runs as it was sent unless the owner says otherwise, and trials can refute the owner."""
+"""A message runs as it was sent unless the owner says otherwise, which trials can refute."""
 
 import graphs as g
 import numpy as np

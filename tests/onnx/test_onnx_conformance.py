@@ -1,4 +1,4 @@
-"""Each case of the onnx package's own test data that ONNX Runtime passes, through a server.
+"""Each case of the onnx package's own test data that ONNX Runtime runs, through a server.
 
 It runs on the cpu device, where ONNX Runtime in Python gives the reference.
 """
@@ -80,7 +80,7 @@ def assert_same(found, wanted):
 
 
 def reference(file):
-    """For each data set, the inputs, the package's outputs and ONNX Runtime's."""
+    """For each data set, the inputs, ONNX Runtime's outputs, and the package's if they agree."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
@@ -88,8 +88,12 @@ def reference(file):
     for arrays, wanted in data_sets(file, session):
         inputs = dict(zip([each.name for each in session.get_inputs()], arrays, strict=True))
         own = run(session, inputs)
-        assert_same(own, wanted)
-        runs.append((inputs, wanted, own))
+        try:
+            assert_same(own, wanted)
+        except AssertionError:
+            runs.append((inputs, own, None))
+        else:
+            runs.append((inputs, own, wanted))
     return runs
 
 
@@ -101,10 +105,13 @@ def test_a_case_gives_the_same_result(server, file):
     try:
         runs = reference(file)
     except Exception:  # ONNX Runtime's errors have no class in common.
-        pytest.skip("ONNX Runtime does not pass it")
+        pytest.skip("ONNX Runtime does not run it")
     assert runs
+    if "training_dropout" in name_of(file) and runs[0][2] is None:
+        pytest.skip("its result is random")
     server.load({"name": "m", "file": str(file)})
-    for inputs, wanted, own in runs:
+    for inputs, own, wanted in runs:
         found = list(server.answer(inputs or {"unused": np.array([False])}).values())
         assert_same(found, own)
-        assert_same(found, wanted)
+        if wanted is not None:
+            assert_same(found, wanted)

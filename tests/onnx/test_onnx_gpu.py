@@ -1,4 +1,4 @@
-"""Graphs, shared weights and nodes that stay on the CPU. The other tests also use a GPU if they can."""
+"""Graphs, shared weights and nodes that stay on the CPU. The other tests use a GPU too."""
 
 import time
 

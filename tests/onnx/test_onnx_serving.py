@@ -133,18 +133,18 @@ def test_helper_threads_take_their_lanes_priority(tmp_path):
 
 
 def test_lanes_on_the_cpu_share_one_copy_of_the_weights(tmp_path):
-    def private_bytes(server):
+    def resident_bytes(server):
         status = Path(f"/proc/{server.workers()[0]}/status").read_text()
-        return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) * 1024
+        return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) * 1024
 
     weights = np.ones((4096, 4096), np.float32)
     text = "(float[1, 4096] x) => (float[1, 4096] y) { y = MatMul(x, w) }"
     small = g.entry(tmp_path, g.mlp(), "small")
     large = g.entry(tmp_path, g.build(text, {"w": weights}))
     with Server(tmp_path, config(small, device="cpu")) as server:
-        before = private_bytes(server)
+        before = resident_bytes(server)
         assert server.reload(config(small, large, device="cpu"))
         for lane in (1, 2):
             reply = server.client.infer(request("m", {"x": weights[:1]}, lane))
             assert (outputs(reply)["y"] == 4096).all()
-        assert private_bytes(server) - before < 1.5 * weights.nbytes
+        assert resident_bytes(server) - before < 1.5 * weights.nbytes

@@ -24,7 +24,7 @@ constexpr std::uint64_t kRunsBetweenWaits = 256;
 // Its kernels still go to the lane's SMs, since they follow the stream.
 class KeepContext {
  public:
-  KeepContext() { Require(LANEWAY_DRIVER(cuCtxGetCurrent, &context_), "cannot find the context"); }
+  KeepContext() { LANEWAY_DRIVER(cuCtxGetCurrent, &context_); }
   KeepContext(const KeepContext&) = delete;
   KeepContext& operator=(const KeepContext&) = delete;
   ~KeepContext() { LANEWAY_DRIVER(cuCtxSetCurrent, context_); }

@@ -1,5 +1,7 @@
 #include "gpu/handlers/onnx/network.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -165,9 +167,14 @@ Session Network::Open(Owned<OrtSessionOptions> options) const {
   for (const Weight& weight : weights_) {
     Check(Api().AddInitializer(options.get(), weight.name.c_str(), weight.value.get()));
   }
-  return Session(Make<OrtSession>(Api().CreateSessionWithPrepackedWeightsContainer, Environment(),
-                                  (folder_.path / kGraphFile).c_str(), options.get(),
-                                  prepacked_.get()));
+  Session session(Make<OrtSession>(Api().CreateSessionWithPrepackedWeightsContainer, Environment(),
+                                   (folder_.path / kGraphFile).c_str(), options.get(),
+                                   prepacked_.get()));
+  // Most weights are now used in another form, and their pages would count as the worker's memory.
+  if (mapped_weights_) {
+    madvise(mapped_weights_->bytes().data(), mapped_weights_->bytes().size(), MADV_DONTNEED);
+  }
+  return session;
 }
 
 bool Network::HasWeightsOf(LanewayType type) const {
