@@ -8,7 +8,7 @@ slow_when_sanitized = hundred_kills or being_copied or test_bench or small_repli
   or test_run or test_doctor or test_other_machines or test_process_limits or test_model_files \
   or test_scrapes or test_backlog or cannot_load or nine_models or on_probation
 
-.PHONY: all setup run torch test test-torch test-deploy test-sanitized test-full fuzz soak \
+.PHONY: all setup run torch test test-torch test-onnx test-deploy test-sanitized test-full fuzz soak \
   lint format install install-torch package wheel test-wheel clean
 .NOTPARALLEL:
 
@@ -35,6 +35,11 @@ test-torch:
 	@scripts/setup.sh test
 	@scripts/build.sh test
 	@scripts/torch.sh test
+
+test-onnx:
+	@scripts/setup.sh test
+	@scripts/build.sh test
+	@scripts/onnx.sh test
 
 test-deploy:
 	@scripts/setup.sh deploy
@@ -63,6 +68,7 @@ test-full: test test-deploy
 	scripts/toolchains.sh 12.9
 	@scripts/setup.sh speech
 	@scripts/torch.sh test-full
+	@scripts/onnx.sh test-full
 	$(MAKE) test-wheel
 	$(MAKE) test BUILD="$(BUILD)/cpu-only" CMAKE_FLAGS="$(CMAKE_FLAGS) -DLANEWAY_CUDA=OFF"
 	$(MAKE) all BUILD="$(BUILD)/every-architecture" CUDA_ARCH=all

@@ -19,6 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 LLVM = os.environ.get("LLVM", "22")  # From 22 on, the checks skip system headers.
 CUDA_SHIM = ROOT / "scripts" / "cuda_shim"
 TORCH_HANDLER = ROOT / "gpu" / "handlers" / "torch"  # A project apart, built in BUILD/torch.
+ONNX_HANDLER = ROOT / "gpu" / "handlers" / "onnx"
 LANGUAGE_FLAGS = {
     ".c": ["-xc"],
     ".cc": ["-xc++", "-std=c++20"],
@@ -79,6 +80,7 @@ def find_sources(build: Path, files: list[Path]) -> list[Source]:
     every_flag = {flag for each in built.values() for flag in each.flags}
     common = {flag for flag in every_flag if re.match(r"(?!-D)|-DLANEWAY_\w*VERSION=", flag)}
     has_cuda = any(path.suffix == ".cu" for path in built)
+    has_onnx = any(each.target == "laneway_onnx" for each in built.values())
     if (build / "torch" / "compile_commands.json").exists():
         built |= compiled_in(build / "torch")
     sources = []
@@ -87,6 +89,8 @@ def find_sources(build: Path, files: list[Path]) -> list[Source]:
             sources.append(built[path])
         elif path.is_relative_to(TORCH_HANDLER) and path.suffix in LANGUAGE_FLAGS:
             print(f"clang-tidy skips {path.relative_to(ROOT)}: `make torch` has not compiled it")
+        elif path.is_relative_to(ONNX_HANDLER) and not has_onnx and path.suffix in LANGUAGE_FLAGS:
+            print(f"clang-tidy skips {path.relative_to(ROOT)}: this build has no onnx handler")
         elif path.suffix in LANGUAGE_FLAGS:
             name = str(path.relative_to(ROOT))
             if has_cuda:

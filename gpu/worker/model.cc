@@ -147,6 +147,11 @@ absl::StatusOr<std::unique_ptr<Model>> Model::Load(const ModelSpec& spec,
     if (spec.handler == "torch" && !std::filesystem::exists(library)) {
       return absl::NotFoundError("handler: torch is built apart from the server, by `make torch`");
     }
+    if (spec.handler == "onnx" && !std::filesystem::exists(library)) {
+      return absl::NotFoundError(
+          "handler: this build of Laneway has no onnx handler, since it was made without ONNX "
+          "Runtime's header; docs/onnx.md says how to build it");
+    }
   }
   const absl::StatusOr<LanewayHandler> handler = OpenHandler(library);
   LANEWAY_RETURN_IF_ERROR(WithContext(handler.status(), "handler"));
@@ -168,6 +173,7 @@ absl::StatusOr<std::unique_ptr<Model>> Model::Load(const ModelSpec& spec,
   std::vector<LanewayOption> options;
   options.reserve(spec.options.size());
   for (const auto& [key, value] : spec.options) options.push_back({key.c_str(), value.c_str()});
+  if (!spec.python.empty()) options.push_back({"python", spec.python.c_str()});
   const std::vector<LanewayTensorSpec> inputs = HandlerSpecs(spec.inputs);
   const std::vector<LanewayTensorSpec> outputs = HandlerSpecs(spec.outputs);
   const LanewayLoadArgs args{

@@ -4,7 +4,7 @@ namespace laneway {
 
 const BuiltIns& BuiltInModels() {
   static const BuiltIns kBuiltIns{
-      .handlers = {"echo", "mlp", "nbody", "python", "search", "torch"},
+      .handlers = {"echo", "mlp", "nbody", "onnx", "python", "search", "torch"},
       .models = {
           {.spec = {.name = "echo", .handler = "echo"}, .in_first_lane = true},
           {.spec = {.name = "score",

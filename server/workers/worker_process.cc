@@ -172,6 +172,7 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> ProcessLauncher::Launch(
   ChildProcess::Options options{
       .arguments = python ? PythonCommand(setup.models.front().spec)
                           : std::vector<std::string>{PrivateProgram("laneway-worker")}};
+  options.environment["ORT_DISABLE_TELEMETRY"] = "1";  // ONNX Runtime reads it as it loads.
   if (client && daemon_) {
     LANEWAY_RETURN_IF_ERROR(daemon_->Revive());
   } else if (const auto& pipes = config_.mps_pipe_directory; client) {

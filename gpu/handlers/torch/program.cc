@@ -24,8 +24,9 @@ std::unique_ptr<Archive> OpenArchive(const std::string& file) {
     std::ifstream stream(file, std::ios::binary);
     start.resize(stream.read(start.data(), std::ssize(start)).gcount());
     if (const auto format = ModelFormat(start)) {
-      Refuse("its format is ", *format, ", which the torch handler does not read. Export the ",
-             "model with torch._inductor.aoti_compile_and_package, or torch.jit.trace");
+      Refuse("its format is ", *format, ", which the torch handler does not read. ",
+             format == "ONNX" ? "Use `handler: onnx`, or export" : "Export",
+             " the model with torch._inductor.aoti_compile_and_package, or torch.jit.trace");
     }
     if (const auto mistake = MistakenFile(start)) Refuse("it is no model: ", *mistake);
     Refuse("it is corrupt, or is neither a .pt2 package nor TorchScript (",

@@ -107,7 +107,7 @@ TEST_F(Description, FilesAloneAreModelsNamedAfterTheirStems) {
 }
 
 TEST_F(Description, FilesThatCannotBeServedAloneAreRefused) {
-  for (const char* name : {"m.py", "plain.pt2", "script.pt", "a.YAML", "a.onnx", "a b.py", "d/e"}) {
+  for (const char* name : {"m.py", "plain.pt2", "script.pt", "a.YAML", "a.plan", "a b.py", "d/e"}) {
     dir().Write(name, "");
   }
   for (const auto& [name, cause] :
@@ -116,7 +116,7 @@ TEST_F(Description, FilesThatCannotBeServedAloneAreRefused) {
         std::pair("plain.pt2", "plain.pt2: does not describe its tensors"),
         std::pair("script.pt", "script.pt: does not describe its tensors"),
         std::pair("a.YAML", "a.YAML: is a configuration, not a model"),
-        std::pair("a.onnx", "a.onnx: its extension implies no handler"),
+        std::pair("a.plan", "a.plan: its extension implies no handler"),
         std::pair("a b.py", "'a b' is not a name"), std::pair("d", "d: is not a file")}) {
     EXPECT_THAT(Files({"m.pt2", name}), FailsWith(absl::StatusCode::kInvalidArgument, cause));
   }
