@@ -86,6 +86,14 @@ void ControlLoop::EndBatch(std::size_t lane, std::uint32_t slot, const Plan& pla
   bell_.Ring();
 }
 
+void ControlLoop::RecordCost(std::size_t lane, std::size_t model, std::uint64_t bytes,
+                             Duration time) {
+  Post([=](Controller& controller) {
+    controller.costs().Record(lane, model, bytes, time, /*contended=*/false);
+  });
+  bell_.Ring();
+}
+
 void ControlLoop::RecordFailure(std::size_t lane, Duration patience) {
   Post([=](Controller& controller) { controller.RecordFailure(lane, patience); });
   bell_.Ring();

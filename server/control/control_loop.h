@@ -44,6 +44,8 @@ class ControlLoop {
                   TimePoint now);
   void RecordBatch(std::size_t lane, std::uint32_t slot, const BatchDone& batch, TimePoint now);
   void EndBatch(std::size_t lane, std::uint32_t slot, const Plan& plan, TimePoint now);
+  // For a pipeline, which has no batches of its own: what one message's steps took together.
+  void RecordCost(std::size_t lane, std::size_t model, std::uint64_t bytes, Duration time);
   void RecordFailure(std::size_t lane, Duration patience);
   // A message found the lane's queue full.
   void RecordRefusal(std::size_t lane) { RecordFailure(lane, Duration::max()); }
