@@ -19,11 +19,23 @@ struct DeviceChoice {
   int index = 0;
 };
 
+// One step of a pipeline. Its maps go from the model's name for a tensor to the pipeline's.
+struct StepSpec {
+  bool operator==(const StepSpec&) const = default;
+
+  std::string model;
+  std::optional<std::int64_t> version;  // Unset for the highest.
+  std::map<std::string, std::string> inputs;
+  std::map<std::string, std::string> outputs;
+};
+
 struct ModelSpec {
   bool operator==(const ModelSpec&) const = default;
 
   // Whether it runs in processes of its own, and not in the lanes' workers.
   [[nodiscard]] bool has_own_process() const { return handler == "python"; }
+  // The front end runs a pipeline, and no worker hears of it.
+  [[nodiscard]] bool is_pipeline() const { return !steps.empty(); }
 
   std::string name;
   // A built-in handler's name, or the absolute path of a shared library.
@@ -45,6 +57,7 @@ struct ModelSpec {
   // For a Python model: its interpreter, as a path or a name on PATH, and its count of processes.
   std::string python;  // Empty for the default.
   std::int64_t instances = 1;
+  std::vector<StepSpec> steps;
 };
 
 }  // namespace laneway

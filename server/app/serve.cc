@@ -119,7 +119,7 @@ absl::Status Run(ServerParts& parts, const ConfigSource& source, Signals& signal
   const absl::Status stopping = absl::UnavailableError("the server is shutting down");
   Drain({.now = Clock::now,
          .sleep = [&](Duration time) { return signals.AwaitStop(time); },
-         .has_admitted = [&] { return parts.dispatcher.busy(); },
+         .has_admitted = [&] { return parts.service.busy(); },
          .fail_waiting = [&] { parts.dispatcher.Close(stopping); },
          .stop_workers = [&](Duration grace) { supervising.Stop(grace); },
          .has_unsent = [&] { return parts.dispatcher.answering() || front_end->sending(); }},

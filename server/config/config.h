@@ -54,6 +54,15 @@ struct LaneConfig {
   std::string origin;  // "laneway.yaml:5: lanes[1]", the prefix for errors found later.
 };
 
+// Where the configuration puts a pipeline's messages, and so its steps.
+struct PipelineRoute {
+  bool operator==(const PipelineRoute&) const = default;
+
+  std::string name;
+  std::size_t lane = 0;
+  bool placed_by_cost = false;
+};
+
 struct ModelConfig {
   ModelSpec spec;
   std::size_t lane = 0;         // An index into Config::lanes.
@@ -62,6 +71,7 @@ struct ModelConfig {
   std::int64_t version = 1;
   Duration execution_limit = std::chrono::minutes(10);  // For one batch, pauses included.
   bool rerun = true;  // Whether a message may run again, after a fault or a failed batch.
+  std::vector<PipelineRoute> pipelines;  // Those that run it, directly or through another.
 };
 
 // Matches when all of its conditions hold. Sizes are those of the input tensors together.

@@ -22,6 +22,7 @@ class Field {
       : file_(&file), child_(&child), path_(std::move(path)) {}
 
   [[nodiscard]] const std::string& key() const { return child_->key; }
+  [[nodiscard]] bool is_scalar() const { return node().kind == Node::Kind::kScalar; }
   [[nodiscard]] bool is_list() const { return node().kind == Node::Kind::kList; }
   [[nodiscard]] std::string Origin() const { return Where(*file_, child_->line, path_); }
   [[noreturn]] void Fail(std::string_view cause) const { throw Error(Origin(), cause); }

@@ -126,6 +126,22 @@ void CheckPythonKeys(const Field& item, const ModelSpec& spec) {
   }
 }
 
+void CheckPipelineKeys(const Field& item) {
+  for (const char* key :
+       {"handler", "file", "max_batch", "slice_rows", "execution_limit", "rerun", "options"}) {
+    if (const auto field = item.Find(key)) {
+      field->Fail("is not for a pipeline; give it to the model of a step");
+    }
+  }
+}
+
+// A pipeline does not print the keys that only its steps' models have.
+Binding<ModelConfig> UnlessPipeline(const Binding<ModelConfig>& key) {
+  return {key.read, [=](const ModelConfig& model) {
+            return model.spec.is_pipeline() ? Value() : key.print(model);
+          }};
+}
+
 // A built-in model's name starts the model from its preset, and a `handler` discards that preset.
 // The table keeps references to both arguments.
 Keys<ModelConfig> ModelKeys(const std::vector<LaneConfig>& lanes, const BuiltIns& built_ins) {
@@ -168,18 +184,24 @@ Keys<ModelConfig> ModelKeys(const std::vector<LaneConfig>& lanes, const BuiltIns
                                         return count == 1 ? Value() : Cat(count);
                                       }};
   const auto spec = [](const Binding<ModelSpec>& key) { return Inside(&Model::spec, key); };
+  const Binding<Model> steps{[&](const Field& list, Model& model) {
+                               SetHandler(model, "pipeline", lanes.size());
+                               StepsSection().read(list, model.spec);
+                             },
+                             spec(StepsSection()).print};
   return {
       {"name", kReload, name, kRequired},
       {"version", kReload, Member(&Model::version, AsInteger(1, kMaxVersion))},
-      {"handler", kReload, handler},
+      {"handler", kReload, UnlessPipeline(handler)},
       {"file", kReload, file},
+      {"steps", kReload, steps},
       {"python", kReload, spec(Member(&ModelSpec::python, AsProgram()))},
       {"instances", kReload, spec(Member(&ModelSpec::instances, instances))},
       {"lane", kReload, lane},
-      {"max_batch", kReload, spec(MaxBatchKey())},
+      {"max_batch", kReload, UnlessPipeline(spec(MaxBatchKey()))},
       {"slice_rows", kReload, spec(Member(&ModelSpec::slice_rows, AsInteger(0, kMaxSliceRows)))},
-      {"execution_limit", kReload, Member(&Model::execution_limit, AsDuration())},
-      {"rerun", kReload, Member(&Model::rerun, AsSwitch())},
+      {"execution_limit", kReload, UnlessPipeline(Member(&Model::execution_limit, AsDuration()))},
+      {"rerun", kReload, UnlessPipeline(Member(&Model::rerun, AsSwitch()))},
       {"options", kReload, spec(OptionsSection())},
       {"inputs", kReload, spec(InputsSection())},
       {"outputs", kReload, spec(OutputsSection())},
@@ -198,6 +220,7 @@ std::vector<ModelConfig> ReadModels(const Field& list, const std::vector<LaneCon
                     OfferChoices(model.spec.name, NamesOf(built_ins.models))));
     }
     CheckPythonKeys(item, model.spec);
+    if (model.spec.is_pipeline()) CheckPipelineKeys(item);
     // Other versions are blanked rather than removed, so that an error gives the right index.
     std::vector<std::string_view> taken = NamesOf(models);
     for (std::size_t i = 0; i < models.size(); ++i) {
@@ -233,6 +256,7 @@ Binding<Config> ModelsSection(const BuiltIns& built_ins) {
   return {[&](const Field& list, Config& config) {
             config.models = ReadModels(list, config.lanes, built_ins);
             config.lists_models = true;
+            LinkPipelines(config.models);
             for (ModelConfig& model : config.models) {
               ModelSpec& spec = model.spec;
               if (UsesPython(spec) && spec.python.empty()) spec.python = config.python;

@@ -11,6 +11,7 @@
 namespace laneway::config {
 
 inline constexpr std::size_t kMaxModels = 256;
+inline constexpr std::size_t kMaxTensorName = 256;
 
 // These two keep a reference to `built_ins`, which only reading uses.
 Binding<Config> LanesSection(const BuiltIns& built_ins);
@@ -19,6 +20,12 @@ Binding<Config> RulesSection();
 // A model's `inputs` or `outputs`.
 Binding<ModelSpec> TensorsSection(std::vector<TensorSpec> ModelSpec::* tensors,
                                   std::vector<NamedSize> ModelSpec::* named_sizes);
+
+Binding<ModelSpec> StepsSection();
+
+// Tells each model of the pipelines that run it. Throws Error if a step names an unknown model, or
+// a pipeline runs itself.
+void LinkPipelines(std::vector<ModelConfig>& models);
 
 // The keys of a model that its file may give.
 Keys<ModelSpec> DescriptionKeys();

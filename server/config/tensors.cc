@@ -10,8 +10,6 @@
 namespace laneway::config {
 namespace {
 
-constexpr std::size_t kMaxTensorName = 256;
-
 // One item of `inputs` or `outputs`.
 struct TensorEntry {
   TensorSpec spec;

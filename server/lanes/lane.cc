@@ -108,10 +108,14 @@ void ServingLane::Submit(Message& message) {
     refusal = Refusal(message);
     closed = !refusal.ok();
     if (closed) return;
-    // A generation that is stopped leaves only after its last step.
-    const bool freed =
-        scheduler_.messages() >= queue.messages && StopUnreadGeneration(message.received);
-    scheduler_.Bound(freed ? scheduler_.messages() + 1 : queue.messages, queue.bytes);
+    if (message.admitted) {
+      scheduler_.Bound(scheduler_.messages() + 1, scheduler_.bytes() + ticket.bytes);
+    } else {
+      // A generation that is stopped leaves only after its last step.
+      const bool freed =
+          scheduler_.messages() >= queue.messages && StopUnreadGeneration(message.received);
+      scheduler_.Bound(freed ? scheduler_.messages() + 1 : queue.messages, queue.bytes);
+    }
     const absl::StatusOr<std::vector<MessageId>> displaced = scheduler_.Admit(std::move(ticket));
     refusal = displaced.status();
     if (!displaced.ok()) return;
@@ -342,7 +346,8 @@ void ServingLane::Complete(const Batch& batch, bool flush_control) {
   absl::InlinedVector<TimePoint, 8> received;
   for (const Message* message : batch.messages) {
     // For the lane's target, a streamed reply is as late as its first part.
-    if (message->ends_message && !message->generating) received.push_back(message->received);
+    if (!message->ends_message || message->generating) continue;
+    received.push_back(message->received - message->head_start);
   }
   done.received = received;
   done.failed = !outputs.ok();

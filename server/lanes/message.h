@@ -63,6 +63,10 @@ class Message {
   TimePoint received;
   Duration queue_timeout{};
   TimePoint deadline = TimePoint::max();
+  // For a step of a pipeline: whether the pipeline has been admitted, so that no bound of the queue
+  // refuses the step, and for how long the pipeline had been under way when the step was received.
+  bool admitted = false;
+  Duration head_start{};
 
   // The lane's. A cancellation may come before, during or after submission.
   std::atomic<MessageId> id = 0;
@@ -74,7 +78,7 @@ class Message {
   const Message* whole = nullptr;    // If this is a slice.
   int losses = 0;                    // The workers that were lost while it was in a slot.
   int kills = 0;                     // Those of them that SIGKILL ended.
-  bool ends_message = true;          // False for all slices but the last.
+  bool ends_message = true;          // False for all slices, and steps, but the last.
 };
 
 // The outcome of an error from validation or from a handler.

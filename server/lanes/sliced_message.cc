@@ -31,7 +31,8 @@ std::vector<Message*> SlicedMessage::Cut(Message& whole, std::int64_t count,
     slice.id = whole.id + static_cast<MessageId>(i);
     slice.plan = whole.plan;
     slice.whole = &whole;
-    slice.ends_message = i + 1 == count;
+    slice.head_start = whole.head_start;
+    slice.ends_message = whole.ends_message && i + 1 == count;
     slices.push_back(&slice);
     first += own_rows;
   }

@@ -58,6 +58,8 @@ class LiveModel {
   std::atomic<bool> barred_ = false;
 };
 
+struct Pipeline;
+
 // One version of one model.
 struct CatalogEntry {
   // Ends its service. Messages already admitted still run.
@@ -74,6 +76,7 @@ struct CatalogEntry {
   ModelMetrics* metrics = nullptr;
   VersionStatistics* statistics = nullptr;
   std::shared_ptr<LiveModel> live;
+  std::shared_ptr<const Pipeline> pipeline;  // Set for a pipeline, once its steps have loaded.
   // Every catalog in which it is ready holds the lease, and every message holds its catalog.
   std::shared_ptr<const void> lease;
   std::weak_ptr<const void> leases;

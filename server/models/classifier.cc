@@ -5,8 +5,21 @@
 namespace laneway {
 namespace {
 
-bool Concerns(const Rule& rule, const ModelConfig& model) {
-  return !rule.model || *rule.model == model.spec.name;
+bool Concerns(const Rule& rule, const std::string& model) {
+  return !rule.model || *rule.model == model;
+}
+
+// Whether `lane`, or a rule, sends the messages of the model or of a pipeline that runs it there.
+bool IsSentTo(const Config& config, const ModelConfig& model, std::size_t lane) {
+  const auto sent = [&](const std::string& name, std::size_t own_lane) {
+    return own_lane == lane || std::ranges::any_of(config.rules, [&](const Rule& rule) {
+             return rule.lane == lane && Concerns(rule, name);
+           });
+  };
+  return sent(model.spec.name, model.lane) ||
+         std::ranges::any_of(model.pipelines, [&](const PipelineRoute& pipeline) {
+           return sent(pipeline.name, pipeline.lane);
+         });
 }
 
 }  // namespace
@@ -14,7 +27,7 @@ bool Concerns(const Rule& rule, const ModelConfig& model) {
 LaneChoice Classify(const Config& config, const MessageTraits& message, HeaderTest has_header) {
   const ModelConfig& model = config.models.at(message.model);
   for (const Rule& rule : config.rules) {
-    if (Concerns(rule, model) && message.bytes >= rule.min_bytes.value_or(0) &&
+    if (Concerns(rule, model.spec.name) && message.bytes >= rule.min_bytes.value_or(0) &&
         message.bytes <= rule.max_bytes.value_or(UINT64_MAX) &&
         std::ranges::all_of(rule.headers, [&](const auto& header) {
           return has_header(header.first, header.second);
@@ -33,18 +46,14 @@ LaneChoice Classify(const Config& config, const MessageTraits& message, HeaderTe
 }
 
 bool IsRoutedTo(const Config& config, std::size_t model, std::size_t lane) {
-  const auto sends = [&](const Rule& rule) {
-    return rule.lane == lane && Concerns(rule, config.models[model]);
-  };
-  return config.models[model].placed_by_cost || config.models[model].lane == lane ||
-         std::ranges::any_of(config.rules, sends) ||
+  const ModelConfig& own = config.models[model];
+  return own.placed_by_cost || std::ranges::any_of(own.pipelines, &PipelineRoute::placed_by_cost) ||
+         IsSentTo(config, own, lane) ||
          (lane > 0 && config.lanes[lane - 1].max_cost && IsRoutedTo(config, model, lane - 1));
 }
 
 bool IsSentToFirstLane(const Config& config, std::size_t model) {
-  const ModelConfig& own = config.models[model];
-  const auto sends = [&](const Rule& rule) { return rule.lane == 0 && Concerns(rule, own); };
-  return own.lane == 0 || std::ranges::any_of(config.rules, sends);
+  return IsSentTo(config, config.models[model], 0);
 }
 
 std::vector<Reach> ReachOf(const Config& config, std::size_t model) {

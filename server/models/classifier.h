@@ -38,7 +38,7 @@ bool IsRoutedTo(const Config& config, std::size_t model, std::size_t lane);
 // By lane.
 std::vector<Reach> ReachOf(const Config& config, std::size_t model);
 
-// Whether the model's `lane`, or a rule, sends its messages to the first lane.
+// Whether the model's `lane`, a rule or a pipeline sends its messages to the first lane.
 bool IsSentToFirstLane(const Config& config, std::size_t model);
 
 }  // namespace laneway

@@ -14,7 +14,8 @@ namespace {
 bool StillServes(const CatalogEntry& entry, const Config& config, std::size_t model) {
   const ModelSpec& spec = config.models[model].spec;
   return entry.setup.spec == spec && entry.stamps == StampsOf(spec) &&
-         (entry.in_standby || spec.has_own_process() || !IsSentToFirstLane(config, model)) &&
+         (entry.in_standby || spec.has_own_process() || spec.is_pipeline() ||
+          !IsSentToFirstLane(config, model)) &&
          std::ranges::equal(entry.setup.reach, ReachOf(config, model), std::greater_equal());
 }
 

@@ -7,6 +7,7 @@
 #include "core/base/text.h"
 #include "server/service/named_sizes.h"
 #include "server/service/parameters.h"
+#include "server/service/pipeline_run.h"
 #include "server/service/service.h"
 
 namespace laneway {
@@ -98,7 +99,15 @@ void Inference::FetchAndSubmit() {
   inputs = std::move(valid_.inputs);
   in_lane_ = true;
   service_->control_.BeginMessage(lane, received);
-  service_->dispatcher_.Submit(*this);
+  if (!entry().pipeline) {
+    service_->dispatcher_.Submit(*this);
+    return;
+  }
+  // It is set before the run reads `cancelled`, and a canceller does the reverse.
+  const auto begun = run_ = std::make_shared<PipelineRun>(*this, service_->dispatcher_,
+                                                          service_->control_, service_->pipelines_);
+  has_run_ = true;
+  begun->Advance();
 }
 
 LaneChoice Inference::LaneAsked(std::uint64_t bytes, std::uint64_t priority) {

@@ -7,6 +7,7 @@
 
 namespace laneway {
 
+class PipelineRun;
 class Service;
 class Sink;
 
@@ -20,6 +21,9 @@ class Inference final : public Message {
   void Fail(Outcome outcome, const absl::Status& status) override;
   absl::Status WritePart(const Tensors& outputs, const BatchTimes& times) override;
   [[nodiscard]] bool WaitsForEarlierReply() const override;
+
+  // Null unless its model is a pipeline that has begun. Any thread may ask.
+  [[nodiscard]] std::shared_ptr<PipelineRun> run() const { return has_run_ ? run_ : nullptr; }
 
  private:
   void DecodeLater(Request head);
@@ -46,6 +50,8 @@ class Inference final : public Message {
   // written.
   std::optional<BatchTimes> parts_;
   TimePoint last_part_;
+  std::shared_ptr<PipelineRun> run_;  // It does not change once `has_run_` is set.
+  std::atomic<bool> has_run_ = false;
   bool routed_ = false;   // Whether `model` and `lane` are set.
   bool in_lane_ = false;  // Whether the controller counts it among its lane's messages.
 };

@@ -60,7 +60,7 @@ bool WasUsed(const RouteMetrics& route) {
   for (std::size_t i = 0; i < kOutcomeNames.size(); ++i) {
     if (route.outcomes[i] != 0) return true;
   }
-  return route.moved_down != 0;
+  return route.moved_down != 0 || route.busy_ns != 0;  // A pipeline's steps have no outcomes.
 }
 
 void AddLane(Scrape& scrape, const LaneConfig& lane, const LaneMetrics& metrics) {

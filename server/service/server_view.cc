@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/text.h"
+#include "server/models/pipeline.h"
 
 namespace laneway {
 
@@ -28,6 +29,11 @@ bool ServerView::ready() const {
 
 bool ServerView::ModelReady(const Catalog& catalog, std::size_t model) const {
   if (catalog.entries[model].state != ModelState::kReady || service.draining()) return false;
+  if (const auto& pipeline = catalog.entries[model].pipeline) {
+    return std::ranges::all_of(pipeline->steps, [&](const Pipeline::Step& step) {
+      return ModelReady(catalog, step.model);
+    });
+  }
   const ModelConfig& own = catalog.config.models[model];
   if (!own.spec.has_own_process()) return HasWorker(own.lane);
   return std::ranges::any_of(*model_processes.Get(), [&](const WorkerStatus& process) {

@@ -1,5 +1,7 @@
 #include "server/service/service.h"
 
+#include "server/service/pipeline_run.h"
+
 namespace laneway {
 
 void Service::Submit(Request request, Sink& sink, TimePoint received, TimePoint deadline) {
@@ -14,7 +16,16 @@ void Service::Submit(Request request, Sink& sink, TimePoint received, TimePoint 
 void Service::Cancel(Sink& sink) {
   dispatcher_.Cancel(sink.inference_);
   if (sink.inference_.id != 0) return;
+  if (const std::shared_ptr<PipelineRun> run = sink.inference_.run()) {
+    run->Advance();
+    return;
+  }
   for (DecodeQueue& queue : decode_queues_) queue.Cancel(sink.inference_);
+}
+
+void Service::Resume(const Sink& sink) {
+  const std::shared_ptr<PipelineRun> run = sink.inference_.run();
+  run ? run->Advance() : dispatcher_.Resume(sink.inference_);
 }
 
 void Service::SetPolled(const void* front_end, bool polled) {

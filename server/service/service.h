@@ -58,11 +58,13 @@ class Service {
   // It may come before, during or after Submit. The caller keeps `sink` alive.
   void Cancel(Sink& sink);
   // For a sink that has had a part, and that the caller keeps alive.
-  void Resume(const Sink& sink) { dispatcher_.Resume(sink.inference_); }
+  void Resume(const Sink& sink);
 
   // Refuses every request from now on.
   void BeginDrain() { draining_ = true; }
   [[nodiscard]] bool draining() const { return draining_; }
+  // Whether any message waits or runs, or is between two steps of its pipeline.
+  [[nodiscard]] bool busy() const { return pipelines_ != 0 || dispatcher_.busy(); }
 
   // While any front end has said that it polls, it must call Poll without pause, and nothing wakes
   // a thread. `front_end` only tells one from another.
@@ -89,6 +91,7 @@ class Service {
   Metrics& metrics_;
   std::atomic<bool> draining_ = false;
   std::atomic<TimePoint> last_traffic_;
+  std::atomic<int> pipelines_ = 0;  // Messages of pipelines that are under way.
   Regions regions_;
   std::deque<DecodeQueue> decode_queues_;  // By lane.
   Mutex polling_mutex_;

@@ -34,16 +34,17 @@ absl::Status CheckInputData(DataType type, InputData& input) {
   return CheckTensorData(type, input.shape, {flat.data(), flat.size()});
 }
 
-absl::Status CheckDeclared(const RequestInput& input, const TensorSpec& spec) {
-  if (input.datatype != DataTypeName(spec.type)) {
-    return absl::InvalidArgumentError(Cat("its datatype is ", Quote(input.datatype),
-                                          ", and the model takes ", DataTypeName(spec.type)));
-  }
-  const Shape& shape = input.shape;
+absl::Status CheckShape(const Shape& shape, const TensorSpec& spec) {
   if (ShapeMatches(spec.shape, shape)) return absl::OkStatus();
   return absl::InvalidArgumentError(Cat(
       "its shape is ", shape.size() > kMaxRank ? Cat("of rank ", shape.size()) : FormatShape(shape),
       ", and the model takes ", FormatShape(spec.shape), ", where -1 is any size from 0"));
+}
+
+absl::Status CheckDeclared(const RequestInput& input, const TensorSpec& spec) {
+  if (input.datatype == DataTypeName(spec.type)) return CheckShape(input.shape, spec);
+  return absl::InvalidArgumentError(Cat("its datatype is ", Quote(input.datatype),
+                                        ", and the model takes ", DataTypeName(spec.type)));
 }
 
 absl::Status AddInput(RequestInput& input, std::size_t index, const TensorSpec& spec,
@@ -135,6 +136,17 @@ absl::StatusOr<ValidRequest> ValidateRequest(Request& request, const ModelReport
   LANEWAY_RETURN_IF_ERROR(CompleteInputs(model, seen, valid.inputs));
   LANEWAY_RETURN_IF_ERROR(ChooseOutputs(request, model, regions, valid));
   return valid;
+}
+
+absl::Status ValidateStep(Inputs& inputs, const ModelReport& model) {
+  std::bitset<kMaxTensors> seen;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].absent) continue;
+    seen[i] = true;
+    const absl::Status status = CheckShape(inputs[i].shape, model.inputs[i]);
+    if (!status.ok()) return WithContext(status, "input " + Quote(model.inputs[i].name));
+  }
+  return CompleteInputs(model, seen, inputs);
 }
 
 absl::Status FetchSharedInputs(ValidRequest& valid, const ModelReport& model) {

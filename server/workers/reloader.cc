@@ -5,6 +5,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/base/units.h"
+#include "server/models/pipeline.h"
 #include "server/workers/worker_setup.h"
 
 namespace laneway {
@@ -52,6 +53,7 @@ void Reloader::BeginCleanUp() {
 // The last lane goes first, and bears the cost of the libraries' first use. Its warm-up also tells
 // whether the first lane and the standby need the model at all.
 void Reloader::AddLoad(const ModelSetup& model, std::size_t lane_count) {
+  if (model.spec.is_pipeline()) return;
   if (model.spec.has_own_process()) {
     tasks_.push_back({.command = {ModelCommand::Kind::kLoad, model}});
     return;
@@ -94,6 +96,7 @@ std::optional<Reloader::Result> Reloader::Step(TimePoint now) {
   if (!change_) return std::nullopt;
   Change& change = *change_;
   for (;;) {
+    if (change.status.ok() && tasks_.empty()) change.status = JoinPipelines(change.plan.next);
     if (!change.status.ok() && !sent_ && !std::exchange(change.undoing, true)) {
       guard_.reset();
       tasks_.clear();

@@ -11,6 +11,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/base/units.h"
+#include "server/models/pipeline.h"
 #include "server/workers/worker_setup.h"
 
 namespace laneway {
@@ -120,8 +121,11 @@ absl::Status Supervisor::StepLoading(TimePoint now) {
     StartWorker(loaded_, first_, now);
   } else {
     LANEWAY_ASSIGN_OR_RETURN(const bool all, LoadOwnProcesses(now));
-    if (all) standby_.Step(first_, /*may_change=*/true, now);
-    if (all && !standby_.starting()) FinishLoading(now);
+    if (!all) return absl::OkStatus();
+    standby_.Step(first_, /*may_change=*/true, now);
+    if (standby_.starting()) return absl::OkStatus();
+    LANEWAY_RETURN_IF_ERROR(JoinPipelines(first_));
+    FinishLoading(now);
   }
   return absl::OkStatus();
 }

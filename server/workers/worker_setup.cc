@@ -24,6 +24,7 @@ std::vector<WorkerRole> WorkerRoles(const Config& config) {
 }
 
 bool Holds(const WorkerRole& role, const CatalogEntry& model) {
+  if (model.setup.spec.is_pipeline()) return false;
   if (model.setup.spec.has_own_process() || role.model) return role.model == model.setup.index;
   if (role.standby) return model.in_standby;
   return !role.lane || model.setup.ReachOf(*role.lane) != Reach::kNever;
