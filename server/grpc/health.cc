@@ -11,7 +11,7 @@ using grpc::health::v1::HealthCheckResponse;
 
 HealthCheckResponse HealthOf(const ServerView& server, const std::string& service) {
   HealthCheckResponse health;
-  if (service.empty() || service == "readiness") {
+  if (service.empty() || service == "readiness" || service == "inference.GRPCInferenceService") {
     health.set_status(server.ready() ? HealthCheckResponse::SERVING
                                      : HealthCheckResponse::NOT_SERVING);
   } else {
