@@ -25,4 +25,13 @@ target_link_libraries(laneway_proto PUBLIC protobuf::libprotobuf)
 
 add_library(laneway_services STATIC ${stem}/control.grpc.pb.cc ${stem}/inference.grpc.pb.cc)
 target_link_libraries(laneway_services PUBLIC laneway_proto gRPC::grpc++)
-set_target_properties(laneway_proto laneway_services PROPERTIES COMPILE_WARNING_AS_ERROR OFF)
+
+add_custom_command(OUTPUT ${stem}/repository.pb.cc ${stem}/repository.pb.h DEPENDS repository.proto
+  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out=${generated}
+          ${CMAKE_CURRENT_SOURCE_DIR}/repository.proto
+  VERBATIM)
+add_library(laneway_pbtxt STATIC ${stem}/repository.pb.cc)
+target_include_directories(laneway_pbtxt SYSTEM PUBLIC ${generated})
+target_link_libraries(laneway_pbtxt PUBLIC protobuf::libprotobuf)
+set_target_properties(laneway_proto laneway_services laneway_pbtxt
+  PROPERTIES COMPILE_WARNING_AS_ERROR OFF)

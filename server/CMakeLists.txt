@@ -28,7 +28,8 @@ function(laneway_server_part name)
 endfunction()
 
 # yaml-cpp 0.8 moved its target into a namespace.
-laneway_server_part(config PRIVATE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
+laneway_server_part(config PRIVATE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>
+  laneway_pbtxt nlohmann_json::nlohmann_json)
 laneway_server_part(metrics PUBLIC prometheus-cpp::core)
 laneway_server_part(models USES config metrics PUBLIC absl::function_ref)
 laneway_server_part(control USES models)
@@ -54,6 +55,13 @@ get_target_property(http_sources laneway_server_http SOURCES)
 set_source_files_properties(${http_sources} PROPERTIES UNITY_GROUP routes)
 set_source_files_properties(http/connection.cc http/event_loop.cc http/request_parser.cc http/server.cc
   PROPERTIES UNITY_GROUP boost)
+
+# Only these read a config.pbtxt, and so need Protobuf's and JSON's headers.
+set_target_properties(laneway_server_config PROPERTIES UNITY_BUILD_MODE GROUP)
+get_target_property(config_sources laneway_server_config SOURCES)
+set_source_files_properties(${config_sources} PROPERTIES UNITY_GROUP keys)
+set_source_files_properties(config/pbtxt.cc config/pbtxt_settings.cc config/pbtxt_tensors.cc
+  config/repository.cc PROPERTIES UNITY_GROUP pbtxt)
 
 if(LANEWAY_SANITIZE)
   target_sources(laneway_server_app PRIVATE app/heap_sanitizer.cc)

@@ -69,7 +69,8 @@ std::string ReadError(const Slot& slot) {
   return OneLine({error.data(), strnlen(error.data(), error.size())});
 }
 
-absl::StatusOr<Tensors> ReadOutputs(const Slot& slot, std::span<const TensorSpec> declared) {
+absl::StatusOr<Tensors> ReadOutputs(const Slot& slot, std::span<const TensorSpec> declared,
+                                    bool any_shapes) {
   if (const absl::StatusCode code = slot.result.code; code != absl::StatusCode::kOk) {
     const bool expected =
         code == absl::StatusCode::kInvalidArgument || code == absl::StatusCode::kResourceExhausted;
@@ -93,7 +94,7 @@ absl::StatusOr<Tensors> ReadOutputs(const Slot& slot, std::span<const TensorSpec
       return broken("it lies outside its buffer");
     }
     const ShapeView shape = place.shape();
-    if (!ShapeMatches(spec.shape, shape)) {
+    if (!any_shapes && !ShapeMatches(spec.shape, shape)) {
       return broken(Cat("its shape is ", FormatShape(shape), ", not ", FormatShape(spec.shape)));
     }
     const std::string_view data(reinterpret_cast<const char*>(slot.outputs.data()) + place.offset,

@@ -38,7 +38,8 @@ using Inputs = absl::InlinedVector<InputData, 2>;
 void WriteBatch(const Slot& slot, std::size_t model, std::span<const Inputs* const> messages);
 
 // The worker's error, or views of its outputs, checked against `declared` and the slot's bounds.
-absl::StatusOr<Tensors> ReadOutputs(const Slot& slot, std::span<const TensorSpec> declared);
+absl::StatusOr<Tensors> ReadOutputs(const Slot& slot, std::span<const TensorSpec> declared,
+                                    bool any_shapes = false);
 
 // The worker's text, made safe to show.
 std::string ReadError(const Slot& slot);

@@ -85,7 +85,9 @@ struct alignas(64) BatchRequest {
   std::uint32_t parameter_bytes;
   std::uint64_t generation;  // Tells the generations of one lane apart.
   std::array<TensorPlace, kMaxTensors> inputs;
-  std::array<char, kMaxParameterBytes> parameters;  // A JSON object, if there are any.
+  // A JSON object, if there are any. Joined messages have none, and a model that was written for
+  // Triton gets a JSON array of their counts of rows instead.
+  std::array<char, kMaxParameterBytes> parameters;
 };
 
 // The shapes of one model that a lane has captured since the model was loaded.
@@ -94,10 +96,13 @@ struct GraphCacheCounts {
   std::int32_t failed = 0;
 };
 
+inline constexpr std::uint32_t kNoPartYet = 2;
+
 struct alignas(64) BatchResult {
   std::uint64_t serial;
   absl::StatusCode code;
-  std::uint32_t more;  // Nonzero if the outputs are one part, and the generation can be resumed.
+  // Nonzero if the generation can be resumed. The outputs are one part, unless it is kNoPartYet.
+  std::uint32_t more;
   std::uint32_t own_process_uses_gpu;
   TimePoint started;  // When the device was free to begin it.
   TimePoint finished;

@@ -33,20 +33,22 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SizeFormula::Term, factor, names)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SizeFormula, text, terms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NamedSize, tensor, axis, formula)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceChoice, kind, index)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TritonSpec, config, folder, version)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSpec, name, handler, file, options, inputs, outputs,
                                    input_sizes, output_sizes, max_batch, slice_rows, python,
-                                   instances)
+                                   instances, triton)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneSetup, name, share, origin, served, polls)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSetup, spec, origin, reach, index)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSetup, device, isolation, watch_neighbours,
-                                   beside_model_processes, starts_gently, slot_bytes, lanes, models)
+                                   beside_model_processes, starts_gently, instance, slot_bytes,
+                                   lanes, models)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceReport, kind, index, name, sms, memory, isolation, mps,
                                    exclusive, pci_bus_id, notes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneReport, sms, grid_limit, stream_priority, other_sms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WarmUp, lane, bytes, nanoseconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelReport, inputs, outputs, rows_independent, description,
                                    graphs, eager_reason, gates, slice_sizes, warm_ups, notes,
-                                   streams, takes_parameters)
+                                   streams, takes_parameters, any_output_shapes, max_batch_size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerReport, device, lanes, models)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelCommand, kind, model, lane, slot)
 // NOLINTEND(misc-use-internal-linkage)

@@ -57,6 +57,7 @@ struct WorkerSetup {
   // For the worker of all lanes: whether some lanes' work runs in other processes too.
   bool beside_model_processes = false;
   bool starts_gently = false;  // Whether to rest between warm-ups, since another worker is serving.
+  std::size_t instance = 0;    // Among the processes of a model that has its own.
   std::uint64_t slot_bytes = 0;  // Room for a batch's inputs, and as much for its outputs.
   std::vector<LaneSetup> lanes;
   std::vector<ModelSetup> models;
@@ -102,6 +103,9 @@ struct ModelReport {
   std::vector<std::string> notes;
   bool streams = false;  // Whether it answers in parts.
   bool takes_parameters = false;
+  // For a model.py that was written for Triton, which holds no output to its declared shape.
+  bool any_output_shapes = false;
+  std::int64_t max_batch_size = 0;
 };
 
 struct WorkerReport {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/tensor/named_size.h"
+#include "core/tensor/reshape.h"
 #include "core/tensor/tensor.h"
 
 namespace laneway {
@@ -27,6 +28,15 @@ struct StepSpec {
   std::optional<std::int64_t> version;  // Unset for the highest.
   std::map<std::string, std::string> inputs;
   std::map<std::string, std::string> outputs;
+};
+
+// What a model.py that was written for Triton is told of itself.
+struct TritonSpec {
+  bool operator==(const TritonSpec&) const = default;
+
+  std::string config;  // Its config.pbtxt, as JSON.
+  std::string folder;  // The one that holds its versions.
+  std::int64_t version = 1;
 };
 
 struct ModelSpec {
@@ -57,7 +67,15 @@ struct ModelSpec {
   // For a Python model: its interpreter, as a path or a name on PATH, and its count of processes.
   std::string python;  // Empty for the default.
   std::int64_t instances = 1;
+  std::optional<TritonSpec> triton;
+
+  // The rest is the front end's, and is not sent to a worker.
+  std::vector<Reshape> input_reshapes;  // `inputs` and `outputs` have the model's own shapes.
+  std::vector<Reshape> output_reshapes;
   std::vector<StepSpec> steps;
+  // As in Triton, only the tensors that a step's maps name are joined, and a batch dimension of 1
+  // comes or goes where the two sides differ by it.
+  bool is_ensemble = false;
 };
 
 }  // namespace laneway

@@ -27,9 +27,11 @@ std::string CommandToTry(const Catalog& catalog, const Address& address) {
   const bool plain = program.find_first_of(" \t\"$&()*;<>?[\\]`{|}") == std::string::npos;
   const auto& models = catalog.config.models;
   const auto score = FindModel(catalog, "score", "");
+  const auto served = std::ranges::find(models, "", &ModelConfig::refusal);
   const bool usual = address.ToString() == DefaultConfig(BuiltInModels()).listen.ToString();
-  return Cat(plain ? program : Quote(program), " send ", models[score.value_or(0)].spec.name,
-             " --random", usual ? "" : " --target " + address.ToString(),
+  return Cat(plain ? program : Quote(program), " send ",
+             models[score.value_or(served - models.begin())].spec.name, " --random",
+             usual ? "" : " --target " + address.ToString(),
              TlsFlagsFor(catalog.config.service.tls));
 }
 
@@ -68,7 +70,7 @@ void Announce(const ServerView& server, const Address& grpc, const std::optional
            << report.device.sms << (gpu ? " SMs" : " cores")
            << (workers > 1 ? Cat(", ", workers, " workers") : "") << "):";
     for (const ModelConfig& model : catalog->config.models) {
-      if (model.lane == i)
+      if (model.lane == i && model.refusal.empty())
         banner << ' ' << model.spec.name << (model.placed_by_cost ? " (until measured)" : "");
     }
     banner << '\n';

@@ -19,6 +19,7 @@ namespace {
 struct ServeFlags {
   std::vector<std::string> model_files;
   std::optional<std::string> config;
+  std::optional<std::string> repository;
   std::optional<std::string> listen;
   std::optional<std::string> http;
   std::optional<std::string> metrics;
@@ -42,12 +43,12 @@ absl::Status Override(auto& setting, const char* flag, const std::optional<std::
 
 absl::StatusOr<Config> ConfigBeforeFlags(const ServeFlags& flags) {
   if (!flags.model_files.empty()) return LoadModelFiles(flags.model_files);
-  if (!flags.config) return DefaultConfig(BuiltInModels());
-  if (!HandlerOf(*flags.config).empty()) {
+  if (flags.config && !HandlerOf(*flags.config).empty()) {
     return absl::InvalidArgumentError(Cat("--config: ", Quote(*flags.config),
                                           " is a model, not a configuration; leave out --config"));
   }
-  return LoadConfig(*flags.config, BuiltInModels());
+  if (flags.repository) return LoadRepository(*flags.repository, flags.config, BuiltInModels());
+  return flags.config ? LoadConfig(*flags.config, BuiltInModels()) : DefaultConfig(BuiltInModels());
 }
 
 absl::StatusOr<Config> ConfigFrom(const ServeFlags& flags) {
@@ -75,10 +76,16 @@ void AddServe(CLI::App& app, Command& chosen) {
   CLI::App& serve = *app.add_subcommand("serve", "Serve models; flags override the configuration");
   CLI::Option* const files =
       serve
-          .add_option("FILE", flags->model_files, "Models that declare their tensors: .pt2 or .py")
+          .add_option("FILE", flags->model_files,
+                      "Models that declare their tensors: .onnx, .pt2 or .py")
           ->type_name("");
   serve.add_option("--config", flags->config, "Configuration; with no file, the built-in models")
       ->type_name("FILE")
+      ->excludes(files);
+  serve
+      .add_option("--model-repository", flags->repository,
+                  "Triton's folder of models; it opens HTTP on 127.0.0.1:8000")
+      ->type_name("DIR")
       ->excludes(files);
   serve.add_option("--listen", flags->listen, "gRPC address (127.0.0.1:8001); port 0 picks one")
       ->type_name("HOST:PORT");
@@ -111,30 +118,43 @@ void AddServe(CLI::App& app, Command& chosen) {
   });
 }
 
+absl::Status Check(ServeFlags flags) {
+  if (flags.model_files.size() == 1 && HandlerOf(flags.model_files.front()).empty()) {
+    std::error_code error;
+    const bool folder = std::filesystem::is_directory(flags.model_files.front(), error);
+    (folder && !flags.repository ? flags.repository : flags.config) = flags.model_files.front();
+    flags.model_files.clear();
+  } else if (flags.model_files.empty() != flags.repository.has_value()) {
+    return absl::InvalidArgumentError("name a configuration, a model repository, or models' files");
+  }
+  LANEWAY_ASSIGN_OR_RETURN(const Config config, ConfigBeforeFlags(flags));
+  for (const std::string& warning : config.warnings) std::cerr << "warning: " << warning << '\n';
+  for (const std::string& warning : IgnoredByMode(config))
+    std::cerr << "warning: " << warning << '\n';
+  // No error, since the keys may be only where the file is deployed.
+  if (config.service.tls) {
+    const absl::Status usable = ReadTlsFiles(*config.service.tls).status();
+    if (!usable.ok()) std::cerr << "warning: " << usable.message() << '\n';
+  }
+  std::cout << FormatConfig(config);
+  std::string refused;
+  for (const ModelConfig& model : config.models) {
+    if (!model.refusal.empty()) refused += (refused.empty() ? "" : ", ") + model.spec.name;
+  }
+  if (refused.empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError("these models would not be served: " + refused);
+}
+
 void AddCheck(CLI::App& app, Command& chosen) {
-  const auto files = std::make_shared<std::vector<std::string>>();
+  const auto flags = std::make_shared<ServeFlags>();
   CLI::App& check =
       *app.add_subcommand("check", "Validate a configuration, and print it with its defaults");
-  check.add_option("FILE", *files, "One configuration, or models' files as for serve")->required();
-  check.callback([&chosen, files] {
-    chosen = [files]() -> absl::Status {
-      const bool is_config = files->size() == 1 && HandlerOf(files->front()).empty();
-      LANEWAY_ASSIGN_OR_RETURN(
-          const Config config,
-          is_config ? LoadConfig(files->front(), BuiltInModels()) : LoadModelFiles(*files));
-      for (const std::string& warning : config.warnings)
-        std::cerr << "warning: " << warning << '\n';
-      for (const std::string& warning : IgnoredByMode(config))
-        std::cerr << "warning: " << warning << '\n';
-      // No error, since the keys may be only where the file is deployed.
-      if (config.service.tls) {
-        const absl::Status usable = ReadTlsFiles(*config.service.tls).status();
-        if (!usable.ok()) std::cerr << "warning: " << usable.message() << '\n';
-      }
-      std::cout << FormatConfig(config);
-      return absl::OkStatus();
-    };
-  });
+  check.add_option("FILE", flags->model_files,
+                   "One configuration, a model repository, or models' files as for serve");
+  check.add_option("--model-repository", flags->repository, "As for serve, beside a configuration")
+      ->type_name("DIR");
+  check.require_option();
+  check.callback([&chosen, flags] { chosen = [flags] { return Check(*flags); }; });
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,6 +18,7 @@
 #include "core/base/latency_target.h"
 #include "core/tensor/model_spec.h"
 #include "laneway/isolation.h"
+#include "server/config/repository_model.h"
 #include "server/config/service.h"
 
 namespace laneway {
@@ -72,6 +74,9 @@ struct ModelConfig {
   Duration execution_limit = std::chrono::minutes(10);  // For one batch, pauses included.
   bool rerun = true;  // Whether a message may run again, after a fault or a failed batch.
   std::vector<PipelineRoute> pipelines;  // Those that run it, directly or through another.
+  std::shared_ptr<const RepositoryModel> repository;  // Set if it comes from a model repository.
+  // Why such a model cannot be served. It is then listed, and its spec has only its name.
+  std::string refusal;
 };
 
 // Matches when all of its conditions hold. Sizes are those of the input tensors together.
@@ -99,6 +104,7 @@ struct Config {
   Duration load_limit = std::chrono::minutes(10);  // For a worker's start, or a step of a reload.
   std::optional<std::filesystem::path> mps_pipe_directory;  // Of an MPS daemon to join.
   std::string python;  // The interpreter of Python models that name none. Empty for the default.
+  std::optional<std::filesystem::path> model_repository;
   ServiceConfig service;
   std::vector<LaneConfig> lanes;  // Most urgent first; never empty.
   std::vector<ModelConfig> models;
@@ -136,6 +142,12 @@ Config DefaultConfig(const BuiltIns& built_ins);
 
 // Errors are INVALID_ARGUMENT and read "FILE:LINE: KEY: cause".
 absl::StatusOr<Config> LoadConfig(const std::filesystem::path& file, const BuiltIns& built_ins);
+
+// The same, as if the file's `model_repository` were `folder`. With no file, the other keys have
+// their defaults. The HTTP port is open, as in Triton.
+absl::StatusOr<Config> LoadRepository(const std::filesystem::path& folder,
+                                      const std::optional<std::filesystem::path>& file,
+                                      const BuiltIns& built_ins);
 
 // Fails with FAILED_PRECONDITION if `wanted` changes a key that takes a restart, and names the
 // first such key. Also fails if `wanted` has lost its `models`, as a half-written file may have.

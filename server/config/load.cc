@@ -79,6 +79,12 @@ Keys<Config> TopLevelKeys(const Config& config, const BuiltIns& built_ins) {
   const Keys<TlsConfig> tls = {{"cert", kRestart, Member(&TlsConfig::cert, AsPath()), kRequired},
                                {"key", kRestart, Member(&TlsConfig::key, AsPath()), kRequired},
                                {"client_ca", kRestart, Member(&TlsConfig::client_ca, AsPath())}};
+  const Binding<Config> repository{[](const Field& field, Config& target) {
+                                     target.model_repository = field.Path();
+                                     target.lists_models = true;
+                                     ReadRepository(field.Path(), target);
+                                   },
+                                   Member(&Config::model_repository, AsPath()).print};
   const Keys<ConnectionLimits> connections = ConnectionKeys(config.max_message);
   return {
       {"listen", kRestart, Member(&Config::listen, address)},
@@ -101,6 +107,7 @@ Keys<Config> TopLevelKeys(const Config& config, const BuiltIns& built_ins) {
       {"connections", kRestart, service(Member(&Service::connections, AsMap(connections)))},
       {"python", kReload, Member(&Config::python, AsProgram())},
       {"lanes", kRestart, LanesSection(built_ins)},
+      {"model_repository", kReload, repository},
       {"models", kReload, ModelsSection(built_ins)},
       {"rules", kReload, RulesSection()},
   };
@@ -118,6 +125,23 @@ void CheckPortsDiffer(const Field& root, const Config& config) {
   if (!config.http) return;
   check("listen", config.listen, "http", *config.http);
   check("metrics", config.metrics, "http", *config.http);
+}
+
+// Returns `document` with that key of its top level set to `text`.
+Node::Child WithKey(Node::Child document, const std::string& key, const std::string& text) {
+  Node root = *document.node;
+  if (root.kind == Node::Kind::kNull) root.kind = Node::Kind::kMap;
+  std::erase_if(root.children, [&](const Node::Child& child) { return child.key == key; });
+  root.children.push_back({key, 1, std::make_shared<Node>(Node{Node::Kind::kScalar, text})});
+  document.node = std::make_shared<Node>(std::move(root));
+  return document;
+}
+
+Config ConfigOf(const Field& root, Config loaded, const BuiltIns& built_ins) {
+  ReadKeys(root, TopLevelKeys(loaded, built_ins), loaded);
+  CheckPortsDiffer(root, loaded);
+  FinishModels(loaded);
+  return loaded;
 }
 
 }  // namespace
@@ -141,11 +165,24 @@ Config DefaultConfig(const BuiltIns& built_ins) {
 absl::StatusOr<Config> LoadConfig(const std::filesystem::path& file, const BuiltIns& built_ins) {
   try {
     const config::Node::Child document = config::ReadDocument(file);
-    const config::Field root(file, document);
-    Config loaded = DefaultConfig(built_ins);
-    config::ReadKeys(root, config::TopLevelKeys(loaded, built_ins), loaded);
-    config::CheckPortsDiffer(root, loaded);
-    return loaded;
+    return config::ConfigOf({file, document}, DefaultConfig(built_ins), built_ins);
+  } catch (const config::Error& error) {
+    return absl::InvalidArgumentError(error.what());
+  }
+}
+
+absl::StatusOr<Config> LoadRepository(const std::filesystem::path& folder,
+                                      const std::optional<std::filesystem::path>& file,
+                                      const BuiltIns& built_ins) {
+  if (folder.empty()) return absl::InvalidArgumentError("the model repository's name is empty");
+  try {
+    const config::Node::Child document =
+        config::WithKey(file ? config::ReadDocument(*file)
+                             : config::Node::Child{.node = std::make_shared<config::Node>()},
+                        "model_repository", std::filesystem::absolute(folder));
+    Config defaults = DefaultConfig(built_ins);
+    defaults.http = {"127.0.0.1", 8000};
+    return config::ConfigOf({file ? *file : folder, document}, std::move(defaults), built_ins);
   } catch (const config::Error& error) {
     return absl::InvalidArgumentError(error.what());
   }

@@ -15,7 +15,6 @@ namespace laneway::config {
 namespace {
 
 constexpr std::int64_t kMaxVersion = std::numeric_limits<std::int64_t>::max();
-constexpr std::int64_t kMaxInstances = 16;
 constexpr std::size_t kMaxOptionItems = 4096;
 constexpr std::size_t kMaxModelName = 256;
 constexpr std::size_t kMaxOptionName = 256 + 64;  // It may be a tensor's name and a suffix.
@@ -66,7 +65,7 @@ Binding<ModelSpec> OptionsSection() {
           [](const ModelSpec& spec) { return PrintTextMap(spec.options); }};
 }
 
-Binding<ModelSpec> MaxBatchKey() { return Member(&ModelSpec::max_batch, AsInteger(1, 65'536)); }
+Binding<ModelSpec> MaxBatchKey() { return Member(&ModelSpec::max_batch, AsInteger(1, kMaxBatch)); }
 
 // A package trusts the sizes of its inputs, so a configuration may only repeat those that the
 // package describes.
@@ -208,12 +207,61 @@ Keys<ModelConfig> ModelKeys(const std::vector<LaneConfig>& lanes, const BuiltIns
   };
 }
 
-std::vector<ModelConfig> ReadModels(const Field& list, const std::vector<LaneConfig>& lanes,
-                                    const BuiltIns& built_ins) {
+// A repository says what its models are, and an entry of `models` says only how they are served.
+Keys<ModelConfig> RepositoryModelKeys(const std::vector<LaneConfig>& lanes,
+                                      const BuiltIns& built_ins) {
+  Keys<ModelConfig> keys = ModelKeys(lanes, built_ins);
+  std::erase_if(keys, [](const Key<ModelConfig>& key) {
+    return key.name == "handler" || key.name == "file" || key.name == "steps" ||
+           key.name == "inputs" || key.name == "outputs";
+  });
+  for (Key<ModelConfig>& key : keys) {
+    if (key.name == "name" || key.name == "version") key.binding.read = [](auto&, auto&) {};
+  }
+  return keys;
+}
+
+// Returns false unless the item names a model of the repository.
+bool AdjustRepositoryModel(const Field& item, Config& config, const BuiltIns& built_ins) {
+  const std::optional<Field> version = item.Find("version");
+  bool named = false;
+  bool found = false;
+  for (ModelConfig& model : config.models) {
+    if (model.spec.name != item.Require("name").Text()) continue;
+    named = true;
+    if (!model.refusal.empty()) return true;
+    if (version && AsInteger(0, kMaxVersion).read(*version) != model.version) continue;
+    found = true;
+    for (const char* key : {"handler", "file", "steps", "inputs", "outputs"}) {
+      if (const auto field = item.Find(key)) {
+        field->Fail(Cat("the repository has a model ", model.spec.name, ", and decides this"));
+      }
+    }
+    if (const auto options = item.Find("options"); options && model.spec.triton) {
+      options->Fail("a model.py that was written for Triton reads `parameters` in config.pbtxt");
+    }
+    ReadKeys(item, RepositoryModelKeys(config.lanes, built_ins), model);
+    CheckPythonKeys(item, model.spec);
+    if (model.spec.is_pipeline()) CheckPipelineKeys(item);
+  }
+  if (named && !found) version->Fail("the repository does not serve this version");
+  return named;
+}
+
+// Returns those that are not the repository's.
+std::vector<ModelConfig> ReadModels(const Field& list, Config& config, const BuiltIns& built_ins) {
+  const std::vector<LaneConfig>& lanes = config.lanes;
   std::vector<ModelConfig> models;
-  for (const Field& item : list.Items(kMaxModels)) {
+  std::vector<std::size_t> places;  // Of each in the list.
+  const std::vector<Field> items = list.Items(kMaxModels);
+  for (const Field& item : items) {
+    if (config.model_repository && AdjustRepositoryModel(item, config, built_ins)) continue;
     ModelConfig model;
     ReadKeys(item, ModelKeys(lanes, built_ins), model);
+    if (model.spec.handler.empty() && config.model_repository) {
+      item.Fail(Cat("the repository has no model ", Quote(model.spec.name), "; ",
+                    OfferChoices(model.spec.name, NamesOf(config.models))));
+    }
     if (model.spec.handler.empty()) {
       item.Fail(Cat("needs the key 'handler', since ", Quote(model.spec.name),
                     " is not a built-in model; ",
@@ -221,17 +269,31 @@ std::vector<ModelConfig> ReadModels(const Field& list, const std::vector<LaneCon
     }
     CheckPythonKeys(item, model.spec);
     if (model.spec.is_pipeline()) CheckPipelineKeys(item);
-    // Other versions are blanked rather than removed, so that an error gives the right index.
-    std::vector<std::string_view> taken = NamesOf(models);
+    // Other items are blanked rather than removed, so that an error gives the right index.
+    std::vector<std::string_view> taken(&item - items.data());
     for (std::size_t i = 0; i < models.size(); ++i) {
-      if (models[i].version != model.version) taken[i] = {};
+      if (models[i].version == model.version) taken[places[i]] = models[i].spec.name;
     }
+    places.push_back(taken.size());
     item.Require("name").CheckUnused(taken);
     model.origin = item.Origin();
     models.push_back(std::move(model));
   }
-  if (models.empty()) list.Fail("is empty; list a model, or remove the key for the built-in ones");
+  if (models.empty() && !config.model_repository) {
+    list.Fail("is empty; list a model, or remove the key for the built-in ones");
+  }
   return models;
+}
+
+Value PrintModels(const Config& config, const BuiltIns& built_ins) {
+  Value list(Node::Kind::kList, kBlock);
+  const Keys<ModelConfig> own = ModelKeys(config.lanes, built_ins);
+  const Keys<ModelConfig> of_repository = RepositoryModelKeys(config.lanes, built_ins);
+  for (const ModelConfig& model : config.models) {
+    if (!model.refusal.empty()) continue;
+    list.children.push_back(PrintKeys(model.repository ? of_repository : own, model));
+  }
+  return list.children.empty() ? Value() : list;
 }
 
 }  // namespace
@@ -254,17 +316,30 @@ std::optional<std::string> WhyNotModelName(const std::string& name) {
 
 Binding<Config> ModelsSection(const BuiltIns& built_ins) {
   return {[&](const Field& list, Config& config) {
-            config.models = ReadModels(list, config.lanes, built_ins);
-            config.lists_models = true;
-            LinkPipelines(config.models);
-            for (ModelConfig& model : config.models) {
-              ModelSpec& spec = model.spec;
-              if (UsesPython(spec) && spec.python.empty()) spec.python = config.python;
+            if (!config.model_repository) config.models.clear();
+            std::ranges::move(ReadModels(list, config, built_ins),
+                              std::back_inserter(config.models));
+            if (config.models.size() > kMaxModels) {
+              list.Fail(Cat("with the repository's, there are over ", kMaxModels, " models"));
             }
+            config.lists_models = true;
           },
-          [&](const Config& config) {
-            return PrintList(ModelKeys(config.lanes, built_ins), config.models);
-          }};
+          [&](const Config& config) { return PrintModels(config, built_ins); }};
+}
+
+void FinishModels(Config& config) {
+  LinkPipelines(config.models);
+  std::vector<std::string> refusals;
+  for (ModelConfig& model : config.models) {
+    ModelSpec& spec = model.spec;
+    if (UsesPython(spec) && spec.python.empty()) spec.python = config.python;
+    if (model.refusal.empty()) continue;
+    refusals.push_back(Cat("model ", spec.name, " is not served: ", model.refusal));
+  }
+  if (!refusals.empty() && refusals.size() == config.models.size()) {
+    throw Error(OneLine(config.model_repository->native()), absl::StrJoin(refusals, "\n"));
+  }
+  std::ranges::move(refusals, std::back_inserter(config.warnings));
 }
 
 std::vector<ModelConfig> DefaultModels(const BuiltIns& built_ins, std::size_t lane_count) {

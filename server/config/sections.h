@@ -12,6 +12,9 @@ namespace laneway::config {
 
 inline constexpr std::size_t kMaxModels = 256;
 inline constexpr std::size_t kMaxTensorName = 256;
+inline constexpr std::size_t kMaxSteps = 64;
+inline constexpr std::int64_t kMaxInstances = 16;
+inline constexpr std::int64_t kMaxBatch = 65'536;
 
 // These two keep a reference to `built_ins`, which only reading uses.
 Binding<Config> LanesSection(const BuiltIns& built_ins);
@@ -24,8 +27,14 @@ Binding<ModelSpec> TensorsSection(std::vector<TensorSpec> ModelSpec::* tensors,
 Binding<ModelSpec> StepsSection();
 
 // Tells each model of the pipelines that run it. Throws Error if a step names an unknown model, or
-// a pipeline runs itself.
+// a pipeline runs itself. An ensemble with such a fault gets a refusal instead.
 void LinkPipelines(std::vector<ModelConfig>& models);
+
+// Replaces the models with those of a repository. Throws Error only for the repository as a whole.
+void ReadRepository(const std::filesystem::path& root, Config& config);
+
+// Settles what depends on all of the models. Call it once every key has been read.
+void FinishModels(Config& config);
 
 // The keys of a model that its file may give.
 Keys<ModelSpec> DescriptionKeys();

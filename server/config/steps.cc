@@ -10,8 +10,6 @@
 namespace laneway::config {
 namespace {
 
-constexpr std::size_t kMaxSteps = 64;
-
 std::map<std::string, std::string> ReadRenames(const Field& map) {
   std::map<std::string, std::string> names;
   for (const Field& entry : map.Entries()) {
@@ -51,6 +49,9 @@ ModelConfig& ModelOfStep(std::vector<ModelConfig>& models, const ModelConfig& pi
   for (ModelConfig& model : models) {
     if (model.spec.name != step.model) continue;
     named = true;
+    if (!model.refusal.empty()) {
+      throw Error(pipeline.origin, Cat("its step ", step.model, " is not served: ", model.refusal));
+    }
     if (step.version.value_or(model.version) != model.version) continue;
     if (best == nullptr || model.version > best->version) best = &model;
   }
@@ -79,6 +80,21 @@ std::vector<ModelConfig*> ModelsRunBy(std::vector<ModelConfig>& models, ModelCon
   return found;
 }
 
+// Returns whether it has refused it.
+bool RefuseIfBroken(std::vector<ModelConfig>& models, ModelConfig& ensemble) {
+  try {
+    ModelsRunBy(models, ensemble);
+    return false;
+  } catch (const Error& error) {
+    const std::string cause = error.what();
+    // The fault of an inner ensemble refuses that one first.
+    if (!cause.starts_with(ensemble.origin + ": ")) return false;
+    ensemble.refusal = cause.substr(ensemble.origin.size() + 2);
+    ensemble.spec = {.name = ensemble.spec.name};
+    return true;
+  }
+}
+
 }  // namespace
 
 Binding<ModelSpec> StepsSection() {
@@ -86,6 +102,10 @@ Binding<ModelSpec> StepsSection() {
 }
 
 void LinkPipelines(std::vector<ModelConfig>& models) {
+  while (std::ranges::any_of(models, [&](ModelConfig& model) {
+    return model.spec.is_ensemble && RefuseIfBroken(models, model);
+  })) {
+  }
   for (ModelConfig& pipeline : models) {
     for (ModelConfig* model : ModelsRunBy(models, pipeline)) {
       model->pipelines.push_back({pipeline.spec.name, pipeline.lane, pipeline.placed_by_cost});

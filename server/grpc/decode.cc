@@ -68,7 +68,7 @@ absl::Status DecodeTensors(WireRequest& wire, std::uint64_t max_message, Request
   }
   for (const auto& sent : wire.head.outputs()) {
     RequestedOutput& output = request.outputs.emplace_back(RequestedOutput{sent.name()});
-    const absl::Status status = DecodeTensorParameters(sent.parameters(), output.shared);
+    const absl::Status status = DecodeOutputParameters(sent.parameters(), output);
     if (!status.ok()) return WithContext(status, "output " + Quote(sent.name()));
   }
   return absl::OkStatus();

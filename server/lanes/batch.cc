@@ -8,6 +8,41 @@
 #include "core/base/text.h"
 
 namespace laneway {
+namespace {
+
+std::int64_t TotalRows(const Messages& messages) {
+  std::int64_t rows = 0;
+  for (const Message* message : messages) rows += message->rows();
+  return rows;
+}
+
+// Calls `change` with each reshape, and the index of its tensor.
+void ForEachReshape(const std::vector<Reshape>& reshapes, const std::vector<TensorSpec>& specs,
+                    auto change) {
+  for (const Reshape& reshape : reshapes) {
+    const auto found = std::ranges::find(specs, reshape.tensor, &TensorSpec::name);
+    if (found != specs.end()) change(reshape, static_cast<std::size_t>(found - specs.begin()));
+  }
+}
+
+// The worker's outputs are checked in the model's shapes, and given in the clients'.
+absl::StatusOr<Tensors> ReadReshapedOutputs(const Slot& slot, const Message& message) {
+  const ModelReport& model = message.report();
+  const std::vector<Reshape>& reshapes = message.config().spec.output_reshapes;
+  if (reshapes.empty()) return ReadOutputs(slot, model.outputs, model.any_output_shapes);
+  std::vector<TensorSpec> declared = model.outputs;
+  ForEachReshape(reshapes, model.outputs, [&](const Reshape& reshape, std::size_t i) {
+    declared[i].shape = reshape.ForModel(declared[i].shape);
+  });
+  LANEWAY_ASSIGN_OR_RETURN(Tensors outputs, ReadOutputs(slot, declared, model.any_output_shapes));
+  ForEachReshape(reshapes, model.outputs, [&](const Reshape& reshape, std::size_t i) {
+    if (outputs[i].absent || !ShapeMatches(declared[i].shape, outputs[i].shape)) return;
+    outputs[i].shape = reshape.ForClient(outputs[i].shape);
+  });
+  return outputs;
+}
+
+}  // namespace
 
 void Batch::Fill() const {
   absl::InlinedVector<const Inputs*, 8> inputs;
@@ -19,6 +54,20 @@ void Batch::Fill() const {
   if (step != Step::kBegin) return;
   WriteBatch(memory(), first().model, inputs);
   request.parameter_bytes = first().parameters.copy(request.parameters.data(), kMaxParameterBytes);
+  const ModelSpec& spec = first().config().spec;
+  ForEachReshape(spec.input_reshapes, first().report().inputs,
+                 [&](const Reshape& reshape, std::size_t i) {
+                   if (first().inputs[i].absent) return;
+                   Shape shape = first().inputs[i].shape;
+                   if (messages.size() > 1) shape[0] = TotalRows(messages);
+                   request.inputs.at(i).SetShape(reshape.ForModel(shape));
+                 });
+  if (!spec.triton || messages.size() == 1) return;
+  std::string rows;
+  for (const Message* message : messages) {
+    rows += (rows.empty() ? '[' : ',') + std::to_string(message->rows());
+  }
+  request.parameter_bytes = (rows + ']').copy(request.parameters.data(), kMaxParameterBytes);
 }
 
 std::uint64_t Batch::AnswerBytes() const {
@@ -27,19 +76,22 @@ std::uint64_t Batch::AnswerBytes() const {
   const std::uint64_t bytes = std::max(last.offset + last.bytes, TotalBytes(first().inputs));
   const Message* whole = first().whole;
   const std::int64_t parts = whole != nullptr ? (whole->rows() / first().rows()) + 1 : 1;
-  return bytes * static_cast<std::uint64_t>(parts);
+  constexpr std::uint64_t kSlowAnswerFactor = 64;
+  const bool slow = std::ranges::any_of(messages, &Message::slow_to_answer);
+  return bytes * static_cast<std::uint64_t>(parts) * (slow ? kSlowAnswerFactor : 1);
 }
 
 absl::StatusOr<Tensors> Batch::ReadOutputs() const {
   const ModelReport& model = first().report();
-  LANEWAY_ASSIGN_OR_RETURN(Tensors outputs, laneway::ReadOutputs(memory(), model.outputs));
-  if (!model.rows_independent) return outputs;
-  std::int64_t rows = 0;
-  for (const Message* message : messages) rows += message->rows();
+  LANEWAY_ASSIGN_OR_RETURN(Tensors outputs, ReadReshapedOutputs(memory(), first()));
+  const bool alone = messages.size() == 1 && first().whole == nullptr;
+  if (!model.rows_independent || (alone && model.any_output_shapes)) return outputs;
+  const std::int64_t rows = TotalRows(messages);
   for (const TensorData& output : outputs) {
-    if (output.shape[0] == rows) continue;
-    return absl::InternalError(Cat("the handler declares its rows independent, but gave ",
-                                   output.shape[0], " rows for ", rows));
+    const std::int64_t given = output.shape.empty() ? 0 : output.shape[0];
+    if (!output.shape.empty() && given == rows) continue;
+    return absl::InternalError(
+        Cat("the handler declares its rows independent, but gave ", given, " rows for ", rows));
   }
   return outputs;
 }
@@ -83,7 +135,7 @@ void Batch::RecordMetrics(const BatchDone& done, bool failed) const {
 void Batch::WritePart(const absl::StatusOr<Tensors>& outputs, const BatchDone& done) const {
   Message& message = *messages.front();
   message.generating = true;
-  if (message.cancelled) return;
+  if (message.cancelled || (outputs.ok() && HasNoPartYet())) return;
   message.stop_cause = outputs.ok()
                            ? message.WritePart(*outputs, {done.started, done.times.compute})
                            : WithContext(outputs.status(), "model " + message.config().spec.name);

@@ -35,6 +35,8 @@ struct Batch {
   [[nodiscard]] bool HasMore() const {
     return first().report().streams && step != Step::kStop && memory().result.more != 0;
   }
+  // Whether such a generation had no part ready in this step.
+  [[nodiscard]] bool HasNoPartYet() const { return memory().result.more == kNoPartYet; }
   // The worker's times, held to what is possible. `received` is left empty.
   [[nodiscard]] BatchDone Measure(TimePoint now) const;
   void RecordMetrics(const BatchDone& done, bool failed) const;

@@ -352,8 +352,10 @@ void ServingLane::Complete(const Batch& batch, bool flush_control) {
   done.received = received;
   done.failed = !outputs.ok();
   const bool more = batch.HasMore();
-  // The step that only ends a generation says nothing of what its steps cost.
-  if (more || !batch.first().generating) control_.RecordBatch(lane_, batch.slot, done, now);
+  // A step that only ends a generation, or only waits, says nothing of what its steps cost.
+  if ((more && !batch.HasNoPartYet()) || !batch.first().generating) {
+    control_.RecordBatch(lane_, batch.slot, done, now);
+  }
   if (flush_control) control_.Flush();
   if (more) {
     batch.WritePart(outputs, done);

@@ -58,6 +58,8 @@ class Message {
   std::size_t model = 0;
   std::size_t lane = 0;
   bool routed_by_cost = false;
+  bool slow_to_answer =
+      false;  // Whether its reply takes much more work than a copy of the outputs.
   Inputs inputs;
   std::string parameters;  // As JSON, if it has any and its model takes them.
   TimePoint received;

@@ -24,6 +24,7 @@ std::vector<Message*> SlicedMessage::Cut(Message& whole, std::int64_t count,
     slice.model = whole.model;
     slice.lane = whole.lane;
     slice.routed_by_cost = whole.routed_by_cost;
+    slice.slow_to_answer = whole.slow_to_answer;
     slice.inputs = SliceRows(whole.inputs, first, own_rows);
     slice.parameters = whole.parameters;
     slice.received = whole.received;

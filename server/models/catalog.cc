@@ -37,8 +37,8 @@ absl::Status NotFound(const Catalog& catalog, const std::string& name, const std
                                    absl::StrJoin(versions, ", ")));
   }
   if (names.size() > kMaxListed) names.back() = "and more";
-  return absl::NotFoundError(
-      Cat("there is no model ", Quote(name), "; this server has ", absl::StrJoin(names, ", ")));
+  return absl::NotFoundError(Cat("unknown model: there is no model ", Quote(name),
+                                 "; this server has ", absl::StrJoin(names, ", ")));
 }
 
 }  // namespace
@@ -92,14 +92,16 @@ FileStamps StampsOf(const ModelSpec& spec) { return {StampOf(spec.handler), Stam
 CatalogEntry NewEntry(const Config& config, std::size_t model, Metrics& metrics) {
   const ModelConfig& own = config.models[model];
   const std::shared_ptr<const void> lease = std::make_shared<char>();
-  return {.resident = true,
-          .setup = {own.spec, own.origin, ReachOf(config, model), model},
-          .stamps = StampsOf(own.spec),
-          .metrics = &metrics.Of(own.spec.name),
-          .statistics = &metrics.Of(own.spec.name, own.version),
-          .live = std::make_shared<LiveModel>(config.lanes.size()),
-          .lease = lease,
-          .leases = lease};
+  CatalogEntry entry{.resident = own.refusal.empty(),
+                     .setup = {own.spec, own.origin, ReachOf(config, model), model},
+                     .stamps = StampsOf(own.spec),
+                     .metrics = &metrics.Of(own.spec.name),
+                     .statistics = &metrics.Of(own.spec.name, own.version),
+                     .live = std::make_shared<LiveModel>(config.lanes.size()),
+                     .lease = lease,
+                     .leases = lease};
+  if (!own.refusal.empty()) entry.Withdraw(ModelState::kOutOfService, own.refusal);
+  return entry;
 }
 
 Config FixedSettings(Config config) {
@@ -122,10 +124,21 @@ Catalog FirstCatalog(Config config, Metrics& metrics) {
 absl::Status CheckSameTensors(const ModelReport& known, const ModelReport& other) {
   if (known.inputs == other.inputs && known.outputs == other.outputs &&
       known.rows_independent == other.rows_independent && known.streams == other.streams &&
-      known.takes_parameters == other.takes_parameters) {
+      known.takes_parameters == other.takes_parameters &&
+      known.any_output_shapes == other.any_output_shapes) {
     return absl::OkStatus();
   }
   return absl::FailedPreconditionError("its tensors have changed since it was first loaded");
+}
+
+void ShowReshapes(const ModelSpec& spec, ModelReport& report) {
+  for (const auto& [reshapes, tensors] : {std::pair(&spec.input_reshapes, &report.inputs),
+                                          std::pair(&spec.output_reshapes, &report.outputs)}) {
+    for (const Reshape& reshape : *reshapes) {
+      const auto found = std::ranges::find(*tensors, reshape.tensor, &TensorSpec::name);
+      if (found != tensors->end()) found->shape = reshape.ForClient(found->shape);
+    }
+  }
 }
 
 absl::Status AddReport(ModelReport& known, const ModelReport& other) {

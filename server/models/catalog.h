@@ -19,7 +19,7 @@ enum class ModelState : std::uint8_t {
   kLoading,
   kReady,
   kUnloaded,      // By request.
-  kOutOfService,  // It kept ending workers, or its file has changed.
+  kOutOfService,  // It kept ending workers, its file has changed, or its settings are refused.
   kGone,          // Removed from the configuration, or replaced. Clients no longer see it.
 };
 
@@ -120,6 +120,9 @@ std::string NameWithVersion(const ModelConfig& model);
 // An entry for config.models[model], which is yet to load.
 CatalogEntry NewEntry(const Config& config, std::size_t model, Metrics& metrics);
 FileStamps StampsOf(const ModelSpec& spec);
+
+// Gives a worker's report the shapes that clients see. The catalog has only those.
+void ShowReshapes(const ModelSpec& spec, ModelReport& report);
 
 // Adds another worker's report of the same model. FAILED_PRECONDITION if their tensors differ.
 absl::Status AddReport(ModelReport& known, const ModelReport& other);

@@ -28,6 +28,7 @@ std::size_t IndexOfStep(const Catalog& catalog, const StepSpec& step) {
 
 // Adds the steps of `inner`, a pipeline that stands in `place`.
 void AddInnerSteps(const Pipeline& inner, const StepWiring::Step& place, Pipeline& outer) {
+  outer.fits_ranks = outer.fits_ranks || inner.fits_ranks;
   std::vector<Pipeline::Tensor> numbers = place.inputs;
   while (numbers.size() < inner.tensor_count) numbers.emplace_back(outer.tensor_count++);
   for (std::size_t i = 0; i < inner.outputs.size(); ++i) {
@@ -81,7 +82,9 @@ absl::Status JoinPipeline(Catalog& catalog, std::size_t index,
   reports.reserve(models.size());
   for (const std::size_t model : models) reports.push_back(&catalog.report.models[model]);
   LANEWAY_ASSIGN_OR_RETURN(const StepWiring wiring, WireSteps(spec, reports));
-  Pipeline pipeline{.tensor_count = wiring.tensor_count, .outputs = wiring.output_tensors};
+  Pipeline pipeline{.tensor_count = wiring.tensor_count,
+                    .outputs = wiring.output_tensors,
+                    .fits_ranks = spec.is_ensemble};
   for (const StepWiring::Step& step : wiring.steps) {
     if (const auto& inner = catalog.entries[models[step.index]].pipeline) {
       AddInnerSteps(*inner, step, pipeline);
@@ -100,7 +103,9 @@ absl::Status JoinPipeline(Catalog& catalog, std::size_t index,
       .outputs = wiring.outputs,
       .description = "steps: " + absl::StrJoin(spec.steps, ", ", name),
       .streams = pipeline.stream.has_value(),
-      .takes_parameters = std::ranges::any_of(reports, &ModelReport::takes_parameters)};
+      .takes_parameters = std::ranges::any_of(reports, &ModelReport::takes_parameters),
+      .any_output_shapes = (spec.is_ensemble || spec.outputs.empty()) &&
+                           std::ranges::any_of(reports, &ModelReport::any_output_shapes)};
   catalog.entries[index].pipeline = std::make_shared<const Pipeline>(std::move(pipeline));
   return absl::OkStatus();
 }
@@ -110,6 +115,7 @@ absl::Status JoinPipeline(Catalog& catalog, std::size_t index,
 absl::Status JoinPipelines(Catalog& catalog) {
   std::vector<std::size_t> pipelines;
   for (std::size_t i = 0; i < catalog.entries.size(); ++i) {
+    catalog.entries[i].pipeline.reset();
     if (catalog.listed(i) && catalog.config.models[i].spec.is_pipeline()) pipelines.push_back(i);
   }
   // More pipelines run an inner one than run any pipeline around it.

@@ -25,6 +25,7 @@ struct Pipeline {
   std::vector<Step> steps;  // Each comes after those whose outputs it takes.
   std::size_t tensor_count = 0;
   std::vector<std::size_t> outputs;
+  bool fits_ranks = false;            // Whether it is an ensemble, or runs one. ModelSpec explains.
   std::optional<std::size_t> stream;  // The step that streams, if one does.
 };
 

@@ -55,10 +55,20 @@ absl::StatusOr<ReloadPlan> PlanReload(const Catalog& running, const Config& want
     const ModelConfig& model = wanted.models[i];
     const absl::StatusOr<std::size_t> old = FindModel(running, model.spec.name, Cat(model.version));
     const ModelState state = old.ok() ? running.entries[*old].state : ModelState::kGone;
+    if (!model.refusal.empty()) {
+      // A mistake in a file must not cost a model that serves.
+      const auto any = FindModel(running, model.spec.name, "");
+      if (named(model) || (any.ok() && running.entries[*any].state == ModelState::kReady)) {
+        return absl::FailedPreconditionError(Cat(model.origin, ": ", model.refusal));
+      }
+      AddModel(plan, running, model, metrics);
+      continue;
+    }
+    const bool loaded_before = old.ok() && running.config.models[*old].refusal.empty();
     const bool keep =
         (state == ModelState::kReady && StillServes(running.entries[*old], wanted, i)) ||
-        (state == ModelState::kUnloaded && !named(model)) ||
-        (state == ModelState::kOutOfService && !named(model) &&
+        (state == ModelState::kUnloaded && !named(model) && loaded_before) ||
+        (state == ModelState::kOutOfService && !named(model) && loaded_before &&
          request.kind != ModelControlRequest::Kind::kReload);
     if (keep) {
       plan.next.entries[*old] = running.entries[*old];

@@ -74,7 +74,12 @@ class Wirer {
   }
 
   [[nodiscard]] bool MayAgree(const TensorSpec& given, const TensorSpec& taken) const {
-    return given.type == taken.type && SizesMayAgree(given.shape, taken.shape);
+    ShapeView longer = given.shape.size() > taken.shape.size() ? given.shape : taken.shape;
+    const ShapeView shorter = given.shape.size() > taken.shape.size() ? taken.shape : given.shape;
+    if (pipeline_.is_ensemble && longer.size() == shorter.size() + 1 && std::abs(longer[0]) == 1) {
+      longer = longer.subspan(1);
+    }
+    return given.type == taken.type && SizesMayAgree(longer, shorter);
   }
 
   [[nodiscard]] absl::Status CheckRenames(std::size_t step, const char* kind,
@@ -97,12 +102,17 @@ class Wirer {
     for (std::size_t i = 0; i < model.inputs.size(); ++i) {
       const TensorSpec& input = model.inputs[i];
       const bool renamed = spec.inputs.contains(input.name);
+      if (pipeline_.is_ensemble && !renamed) {
+        if (input.optional) continue;
+        return Mismatch(NameOf(step), " needs ", Quote(input.name), " in its input_map");
+      }
       LinkNamed(renamed ? spec.inputs.at(input.name) : input.name)
           .takers.push_back({step, i, &input, renamed});
     }
     for (std::size_t i = 0; i < model.outputs.size(); ++i) {
       const TensorSpec& output = model.outputs[i];
       const bool renamed = spec.outputs.contains(output.name);
+      if (pipeline_.is_ensemble && !renamed) continue;
       Link& link = LinkNamed(renamed ? spec.outputs.at(output.name) : output.name);
       if (link.giver) {
         return Mismatch(NameOf(link.giver->step), " and ", NameOf(step), " both give ",
@@ -165,8 +175,8 @@ class Wirer {
                         NameOf(link.giver->step), " gives it too");
       }
       if (link.takers.empty()) return Mismatch("no step takes the input ", Quote(input.name));
-      input.optional =
-          std::ranges::all_of(link.takers, [](const Port& taker) { return taker.spec->optional; });
+      const auto optional = [](const Port& taker) { return taker.spec->optional; };
+      if (!pipeline_.is_ensemble) input.optional = std::ranges::all_of(link.takers, optional);
       link.tensor = wiring_.tensor_count++;
     }
     return absl::OkStatus();

@@ -46,6 +46,7 @@ absl::StatusOr<inference::ServerMetadataResponse> Describe(
   response.add_extensions("schedule_policy");  // The `priority` and `timeout` parameters.
   response.add_extensions("model_configuration");
   response.add_extensions("statistics");
+  response.add_extensions("classification");
   if (server.config.service.model_control) response.add_extensions("model_repository");
   if (server.config.service.shared_regions != 0) response.add_extensions("system_shared_memory");
   return response;

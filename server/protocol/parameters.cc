@@ -86,6 +86,15 @@ absl::Status DecodeTensorParameters(const Parameters& parameters,
   return absl::OkStatus();
 }
 
+absl::Status DecodeOutputParameters(const Parameters& parameters, RequestedOutput& output) {
+  const std::string key = "classification";
+  if (!parameters.contains(key)) return DecodeTensorParameters(parameters, output.shared);
+  LANEWAY_ASSIGN_OR_RETURN(output.classes, CountParameter(parameters, key));
+  Parameters others = parameters;
+  others.erase(key);
+  return DecodeTensorParameters(others, output.shared);
+}
+
 void CollectRequestParameters(const Parameters& parameters, Request& request) {
   constexpr const char* kWantsEnd = "triton_enable_empty_final_response";
   for (const auto& [name, value] : parameters) {

@@ -21,6 +21,8 @@ absl::Status DecodeScheduling(const Parameters& parameters, Request& request);
 // Sets `shared` if these parameters put a tensor in shared memory, even if they are wrong.
 absl::Status DecodeTensorParameters(const Parameters& parameters,
                                     std::optional<RegionReference>& shared);
+// The same for an output, which may also ask for `classification`.
+absl::Status DecodeOutputParameters(const Parameters& parameters, RequestedOutput& output);
 
 // These two add to `request.parameters` those that Laneway does not act on. The first also sets
 // `wants_end`.

@@ -14,17 +14,30 @@ static_assert(static_cast<int>(DataType::kBool) == inference::TYPE_BOOL &&
               "the two enums have the same numbers");
 
 // Triton's batch is the first dimension of every tensor, and its `dims` leave that out.
-bool HasBatchDimension(const ModelReport& model) {
+std::int64_t MaxBatchSize(const ModelConfig& config, const ModelReport& model) {
   const auto varies = [](const TensorSpec& spec) {
     return !spec.shape.empty() && spec.shape[0] == kAnySize;
   };
-  return model.rows_independent && std::ranges::all_of(model.inputs, varies) &&
-         std::ranges::all_of(model.outputs, varies);
+  if (!std::ranges::all_of(model.inputs, varies) || !std::ranges::all_of(model.outputs, varies)) {
+    return 0;
+  }
+  if (config.repository && config.repository->max_batch_size) {
+    return std::max(*config.repository->max_batch_size, model.max_batch_size);
+  }
+  return model.rows_independent ? config.spec.max_batch : 0;
 }
 
-void DescribeTensors(const std::vector<TensorSpec>& specs, bool batched, auto& out) {
+// Keeps what else `out` has on each of them, from a config.pbtxt.
+template <typename List>
+void DescribeTensors(const std::vector<TensorSpec>& specs, bool batched, List& out) {
+  List listed;
+  listed.Swap(&out);
   for (const TensorSpec& spec : specs) {
     auto& tensor = *out.Add();
+    for (const auto& each : listed) {
+      if (each.name() == spec.name) tensor = each;
+    }
+    tensor.clear_dims();
     tensor.set_name(spec.name);
     tensor.set_data_type(static_cast<inference::DataType>(spec.type));
     tensor.mutable_dims()->Add(spec.shape.begin() + (batched ? 1 : 0), spec.shape.end());
@@ -81,7 +94,7 @@ absl::StatusOr<ModelControlRequest> CheckedRequest(const ServerView& server,
   }
   LANEWAY_RETURN_IF_ERROR(CheckRepository(request.repository_name()));
   for (const auto& parameter : request.parameters()) {
-    // No model has dependents.
+    // Triton unloads only the steps that it loaded for an ensemble's sake. Here there are none.
     if (kind == ModelControlRequest::Kind::kUnload && parameter.first == "unload_dependents")
       continue;
     return absl::UnimplementedError(
@@ -103,17 +116,21 @@ absl::StatusOr<inference::ModelConfigResponse> Describe(
   const ModelReport& report = catalog->report.models[index];
   inference::ModelConfigResponse response;
   inference::ModelConfig& out = *response.mutable_config();
-  out.set_name(model.spec.name);
-  out.set_platform("laneway");
-  out.set_backend(OneLine(std::filesystem::path(model.spec.handler).filename().native()));
+  if (!model.repository || !out.ParseFromString(model.repository->encoded)) {
+    out.Clear();
+    out.set_name(model.spec.name);
+    out.set_platform("laneway");
+    out.set_backend(OneLine(std::filesystem::path(model.spec.handler).filename().native()));
+  }
   if (report.streams) out.mutable_model_transaction_policy()->set_decoupled(true);
-  const bool batched = HasBatchDimension(report);
+  out.set_max_batch_size(static_cast<std::int32_t>(MaxBatchSize(model, report)));
+  const bool batched = out.max_batch_size() != 0;
   DescribeTensors(report.inputs, batched, *out.mutable_input());
   DescribeTensors(report.outputs, batched, *out.mutable_output());
-  if (batched) {
-    out.set_max_batch_size(static_cast<std::int32_t>(model.spec.max_batch));
+  if (batched && report.rows_independent && !out.has_dynamic_batching()) {
     DescribeLanes(catalog->config, model.lane, *out.mutable_dynamic_batching());
   }
+  if (!out.instance_group().empty() || model.spec.is_pipeline()) return response;
   inference::ModelInstanceGroup& group = *out.add_instance_group();
   const bool gpu = catalog->report.device.kind == DeviceKind::kCuda;
   group.set_name(catalog->config.lanes[model.lane].name);

@@ -5,6 +5,7 @@
 
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "server/service/classification.h"
 #include "server/service/named_sizes.h"
 #include "server/service/parameters.h"
 #include "server/service/pipeline_run.h"
@@ -57,12 +58,15 @@ absl::Status Inference::ValidateAndRoute(Request request) {
   LANEWAY_RETURN_IF_ERROR(request.malformed);
   LANEWAY_ASSIGN_OR_RETURN(model, FindModel(*catalog, request.model, request.version));
   const absl::Status status = [&]() -> absl::Status {
-    if (service_->draining()) return absl::UnavailableError("the server is shutting down");
+    if (service_->draining() && !request.from_model) {
+      return absl::UnavailableError("the server is shutting down");
+    }
     LANEWAY_RETURN_IF_ERROR(CheckInService(*catalog, model));
     LANEWAY_ASSIGN_OR_RETURN(valid_, ValidateRequest(request, report(), catalog->config.max_message,
                                                      service_->regions_));
     LANEWAY_RETURN_IF_ERROR(CheckStreaming());
     wants_end_ = request.wants_end;
+    slow_to_answer = !valid_.classes.empty();
     if (!request.parameters.empty()) {
       LANEWAY_ASSIGN_OR_RETURN(parameters, ParametersFor(request, report()));
       ignored_parameters_ = ReportIgnoredParameters(request, report());
@@ -96,6 +100,7 @@ void Inference::FetchAndSubmit() {
     Fail(OutcomeOf(status), status);
     return;
   }
+  if (model_queue_ != nullptr && !EnterModelQueue()) return;
   inputs = std::move(valid_.inputs);
   in_lane_ = true;
   service_->control_.BeginMessage(lane, received);
@@ -110,8 +115,24 @@ void Inference::FetchAndSubmit() {
   begun->Advance();
 }
 
+// Fails the message if there is no room.
+bool Inference::EnterModelQueue() {
+  if (model_queue_->max_unanswered == 0) return true;
+  in_model_queue_ = true;
+  if (++model_queue_->unanswered <= model_queue_->max_unanswered) return true;
+  service_->control_.RecordRefusal(lane);
+  Fail(Outcome::kQueueFull,
+       absl::UnavailableError(
+           Cat("model ", config().spec.name, ": the queue is full, by its max_queue_size")));
+  return false;
+}
+
 LaneChoice Inference::LaneAsked(std::uint64_t bytes, std::uint64_t priority) {
   routed_ = true;
+  if (const auto& own = config().repository) {
+    model_queue_ = own->QueueFor(priority);
+    priority = own->LanePriority(priority, catalog->config.lanes.size());
+  }
   return Classify(catalog->config, {model, bytes, priority},
                   [this](const std::string& name, const std::string& value) {
                     return sink_.HasHeader(name, value);
@@ -128,6 +149,9 @@ void Inference::RouteByCost(LaneChoice choice) {
 void Inference::SetQueueTimeout(std::optional<Duration> asked) {
   queue_timeout =
       std::min(catalog->config.lanes[lane].queue.timeout, asked.value_or(Duration::max()));
+  if (model_queue_ != nullptr && model_queue_->timeout) {
+    queue_timeout = std::min(queue_timeout, *model_queue_->timeout);
+  }
 }
 
 // Those that go to shared memory leave no bytes for the reply.
@@ -145,6 +169,10 @@ bool Inference::WaitsForEarlierReply() const { return sink_.WaitsForEarlierReply
 
 absl::Status Inference::WritePart(const Tensors& outputs, const BatchTimes& times) {
   LANEWAY_RETURN_IF_ERROR(CheckNamedSizes(config().spec, inputs, outputs));
+  std::optional<ClassifiedOutputs> classes;
+  if (!valid_.classes.empty()) {
+    LANEWAY_RETURN_IF_ERROR(ClassifyOutputs(*this, valid_.classes, outputs, classes.emplace()));
+  }
   const TimePoint now = Clock::now();
   if (parts_) {
     metrics().between_parts.Record((now - last_part_).count());
@@ -162,8 +190,8 @@ absl::Status Inference::WritePart(const Tensors& outputs, const BatchTimes& time
                .lane = catalog->config.lanes[lane].name,
                .queued = std::max(parts_->started - received, Duration::zero()),
                .compute = times.compute,
-               .specs = report().outputs,
-               .outputs = outputs,
+               .specs = classes ? classes->specs : report().outputs,
+               .outputs = classes ? classes->outputs : outputs,
                .chosen = valid_.outputs,
                .ignored_parameters = ignored_parameters_,
                .final = false});
@@ -177,6 +205,11 @@ void Inference::Succeed(const Tensors& outputs, const BatchTimes& last) {
   std::optional<Tensors> unshared;
   if (status.ok() && !valid_.shared_outputs.empty()) {
     status = WriteSharedOutputs(unshared.emplace(outputs));
+  }
+  const Tensors& plain = unshared ? *unshared : outputs;
+  std::optional<ClassifiedOutputs> classes;
+  if (status.ok() && !valid_.classes.empty()) {
+    status = ClassifyOutputs(*this, valid_.classes, plain, classes.emplace());
   }
   if (!status.ok()) {
     Fail(OutcomeOf(status), status);
@@ -193,11 +226,12 @@ void Inference::Succeed(const Tensors& outputs, const BatchTimes& last) {
                        .lane = held->config.lanes[lane].name,
                        .queued = queued,
                        .compute = times.compute,
-                       .specs = report().outputs,
-                       .outputs = unshared ? *unshared : outputs,
+                       .specs = classes ? classes->specs : report().outputs,
+                       .outputs = classes ? classes->outputs : plain,
                        .chosen = chosen,
                        .ignored_parameters = ignored,
-                       .silent = report().streams && !wants_end_};
+                       .silent = report().streams && !wants_end_ &&
+                                 std::ranges::all_of(outputs, &TensorData::absent)};
   DropRequest();
   sink_.Write(part);
 }
@@ -275,6 +309,7 @@ Duration Inference::RetryAfter(Outcome outcome) const {
 // catalog would keep an unloaded model on the device.
 void Inference::DropRequest() {
   if (std::exchange(in_lane_, false)) service_->control_.EndMessage(lane);
+  if (std::exchange(in_model_queue_, false)) --model_queue_->unanswered;
   inputs.clear();
   valid_ = {};
   catalog.reset();

@@ -31,6 +31,7 @@ class Inference final : public Message {
   void ValidateAndSubmit(Request request);
   absl::Status ValidateAndRoute(Request request);
   void FetchAndSubmit();
+  bool EnterModelQueue();
   [[nodiscard]] absl::Status CheckStreaming() const;
   LaneChoice LaneAsked(std::uint64_t bytes, std::uint64_t priority);
   void RouteByCost(LaneChoice choice);
@@ -45,6 +46,8 @@ class Inference final : public Message {
   Service* service_ = nullptr;
   ValidRequest valid_;
   std::string ignored_parameters_;
+  const ModelQueue* model_queue_ = nullptr;  // Its model's own limits, if there are any.
+  bool in_model_queue_ = false;
   bool wants_end_ = false;
   // Of the parts so far: when the first began and their compute time, and when the last was
   // written.

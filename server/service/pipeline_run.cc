@@ -20,6 +20,17 @@ Tensors ViewsOf(Inputs& owned) {
   return views;
 }
 
+// Adds or removes a batch dimension of 1, if the tensor then has the shape that is wanted.
+void FitRank(ShapeView wanted, InputData& tensor) {
+  Shape shape = tensor.shape;
+  if (shape.size() + 1 == wanted.size()) {
+    shape.insert(shape.begin(), 1);
+  } else if (shape.size() == wanted.size() + 1 && shape[0] == 1) {
+    shape.erase(shape.begin());
+  }
+  if (ShapeMatches(wanted, shape)) tensor.shape = std::move(shape);
+}
+
 }  // namespace
 
 // It counts in its model's statistics. The lane's outcomes and latencies count only the whole.
@@ -193,6 +204,7 @@ PipelineRun::Action PipelineRun::BeginStep(std::size_t index) {
   bool complete = true;
   for (std::size_t i = 0; i < plan.inputs.size(); ++i) {
     step->inputs.push_back(plan.inputs[i] ? tensors_[*plan.inputs[i]] : InputData{.absent = true});
+    if (pipeline_->fits_ranks) FitRank(step->report().inputs[i].shape, step->inputs[i]);
     complete = complete && (!step->inputs[i].absent || step->report().inputs[i].optional);
   }
   // A part may leave outputs out, and the steps that need those then leave out their own.
@@ -208,6 +220,7 @@ PipelineRun::Action PipelineRun::BeginStep(std::size_t index) {
   // The whole has met its queue timeout once its first step has.
   step->queue_timeout = step->admitted ? whole_.catalog->config.load_limit : whole_.queue_timeout;
   step->deadline = whole_.deadline;
+  step->slow_to_answer = whole_.slow_to_answer;
   step->ends_message = index == pipeline_->stream.value_or(states_.size() - 1);
   states_[index] = State::kRunning;
   running_[index] = step;
@@ -219,7 +232,7 @@ PipelineRun::Action PipelineRun::BeginStep(std::size_t index) {
 }
 
 absl::Status PipelineRun::CheckOutputs(const Inputs& outputs) const {
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
+  for (std::size_t i = 0; i < outputs.size() && !whole_.report().any_output_shapes; ++i) {
     const TensorSpec& spec = whole_.report().outputs[i];
     if (outputs[i].absent || ShapeMatches(spec.shape, outputs[i].shape)) continue;
     return absl::InternalError(Cat("output ", Quote(spec.name), " is ",
@@ -237,6 +250,9 @@ PipelineRun::Action PipelineRun::SendOutputs(bool last) {
   Inputs outputs;
   for (const std::size_t tensor : pipeline_->outputs) {
     outputs.push_back(ends_stream ? InputData{.absent = true} : tensors_[tensor]);
+    if (pipeline_->fits_ranks && !whole_.report().any_output_shapes) {
+      FitRank(whole_.report().outputs[outputs.size() - 1].shape, outputs.back());
+    }
   }
   if (const absl::Status status = CheckOutputs(outputs); !status.ok()) {
     failure_ = {OutcomeOf(status), WithContext(status, "pipeline " + whole_.config().spec.name)};

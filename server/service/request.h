@@ -36,6 +36,7 @@ struct RequestInput {
 struct RequestedOutput {
   std::string name;
   std::optional<RegionReference> shared;
+  std::uint64_t classes = 0;  // If not 0, that many of its largest values are wanted, as text.
 };
 
 struct Parameter {
@@ -53,7 +54,8 @@ struct Request {
   absl::InlinedVector<RequestInput, 2> inputs;
   std::vector<RequestedOutput> outputs;  // Empty for all of them.
   std::vector<Parameter> parameters;     // Those that Laneway itself does not act on.
-  bool wants_end = false;  // Whether the end of a streamed reply is to be sent, as an empty part.
+  bool wants_end = false;   // Whether the end of a streamed reply is to be sent, as an empty part.
+  bool from_model = false;  // A model that is running makes it, and so a drain does not refuse it.
 
   absl::Status malformed;  // It could not be decoded at all, and so counts against no model.
   absl::Status fault;      // It was decoded, and breaks a rule of its protocol.

@@ -94,10 +94,15 @@ absl::Status CompleteInputs(const ModelReport& model, const std::bitset<kMaxTens
 absl::Status ChooseOutputs(const Request& request, const ModelReport& model, const Regions& regions,
                            ValidRequest& valid) {
   std::bitset<kMaxTensors> seen;
-  for (const auto& [name, shared] : request.outputs) {
+  for (const auto& [name, shared, classes] : request.outputs) {
     LANEWAY_ASSIGN_OR_RETURN(const std::size_t index,
                              ClaimTensor("output", model.outputs, name, seen));
     valid.outputs.push_back(index);
+    if (classes != 0 && (shared || model.outputs[index].type == DataType::kBytes)) {
+      return absl::InvalidArgumentError(Cat("output ", Quote(name), ": classification is not for ",
+                                            shared ? "shared memory" : "BYTES"));
+    }
+    if (classes != 0) valid.classes.push_back({index, classes});
     if (!shared) continue;
     absl::StatusOr<RegionPart> part = regions.Find(shared->region, shared->offset, shared->bytes);
     if (!part.ok()) return WithContext(part.status(), "output " + Quote(name));

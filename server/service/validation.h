@@ -18,11 +18,17 @@ struct SharedTensor {
   RegionPart part;
 };
 
+struct ClassCount {
+  std::size_t output = 0;
+  std::uint64_t count = 0;
+};
+
 struct ValidRequest {
   Inputs inputs;  // The shared ones have no data until FetchSharedInputs.
   absl::InlinedVector<std::size_t, 4> outputs;  // Those to send, as indices into the declared.
   std::vector<SharedTensor> shared_inputs;
   std::vector<SharedTensor> shared_outputs;
+  std::vector<ClassCount> classes;
   std::uint64_t bytes = 0;  // Of all the inputs.
   std::uint64_t shared_bytes = 0;
 };

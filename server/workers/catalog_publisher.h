@@ -15,7 +15,9 @@ struct CatalogPublisher {
   // Makes the `fresh` models ready. The controller hears first, so that its policy covers every
   // model that a message can name.
   void Publish(Catalog next, std::span<const std::size_t> fresh = {}) const {
-    for (const std::size_t model : fresh) next.entries[model].state = ModelState::kReady;
+    for (const std::size_t model : fresh) {
+      if (next.config.models[model].refusal.empty()) next.entries[model].state = ModelState::kReady;
+    }
     control.Update(next, fresh);
     catalogs.Set(std::move(next));
   }

@@ -36,6 +36,7 @@ void Reloader::Begin(ModelControlRequest request) {
   const absl::StatusOr<ReloadPlan> plan = Plan(request);
   change_ = {std::move(request), plan.value_or(ReloadPlan()), plan.status()};
   for (const std::size_t model : change_->plan.fresh) {
+    if (!plan->next.entries[model].resident) continue;
     AddLoad(plan->next.entries[model].setup, plan->next.config.lanes.size());
   }
 }
@@ -227,7 +228,12 @@ std::optional<Reloader::Result> Reloader::Finish(Change change) {
     return Result{*std::move(change.request), change.status, change.interrupted};
   const std::shared_ptr<const Catalog> catalog = catalogs_.current();
   for (const std::size_t model : change.plan.fresh) {
-    spdlog::info("model {} is loaded", NameWithVersion(catalog->config.models[model]));
+    const ModelConfig& config = catalog->config.models[model];
+    if (!config.refusal.empty()) {
+      spdlog::warn("model {} is not served: {}", config.spec.name, config.refusal);
+      continue;
+    }
+    spdlog::info("model {} is loaded", NameWithVersion(config));
     for (const auto& note : catalogs_.control.NotesOn(*catalog, model)) spdlog::warn("{}", note);
   }
   return Result{*std::move(change.request), std::move(change.plan.fresh)};

@@ -17,6 +17,7 @@
 #include "core/base/text.h"
 #include "core/ipc/gate_environment.h"
 #include "core/ipc/unpack_list.h"
+#include "server/models/catalog.h"
 #include "server/workers/host_memory.h"
 
 namespace laneway {
@@ -101,10 +102,16 @@ class ChildWorker final : public WorkerProcess {
 
   std::optional<absl::StatusOr<ModelReport>> TakeReply() override {
     if (!WaitReadable(socket(), TimePoint())) return std::nullopt;
-    return ReceiveReply(socket(), Clock::now() + kFrameLimit);
+    absl::StatusOr<ModelReport> reply = ReceiveReply(socket(), Clock::now() + kFrameLimit);
+    if (reply.ok()) ShowReshapes(commanded_, *reply);
+    return reply;
   }
 
-  void Send(const ModelCommand& command) override { SendCommand(socket(), command).IgnoreError(); }
+  void Send(const ModelCommand& command) override {
+    commanded_ = command.model.spec;
+    SendCommand(socket(), command).IgnoreError();
+  }
+
   void Dismiss() override { socket_ = Fd(); }
 
   void Kill() override {
@@ -147,6 +154,9 @@ class ChildWorker final : public WorkerProcess {
   [[nodiscard]] absl::StatusOr<WorkerReport> ReadReport() const {
     LANEWAY_ASSIGN_OR_RETURN(WorkerReport report,
                              ReceiveReport(socket(), Clock::now() + kFrameLimit));
+    for (std::size_t i = 0; i < std::min(report.models.size(), setup_.models.size()); ++i) {
+      ShowReshapes(setup_.models[i].spec, report.models[i]);
+    }
     LANEWAY_RETURN_IF_ERROR(CheckReport(report, setup_));
     if (daemon_ != nullptr && report.device.kind == DeviceKind::kCuda && !report.device.mps) {
       return absl::FailedPreconditionError(
@@ -160,6 +170,7 @@ class ChildWorker final : public WorkerProcess {
   ChildProcess process_;
   Fd socket_;
   const WorkerSetup setup_;
+  ModelSpec commanded_;  // The model of the latest command.
   const Channel& channel_;
   const MpsDaemon* daemon_;
   bool killed_ = false;

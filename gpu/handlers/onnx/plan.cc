@@ -96,8 +96,13 @@ std::string Plan::PlanRows(Setup& setup, const Network& network, Survey& survey)
     }
     return any_rows ? "; not batched: " + why : "";
   }
+  try {
+    if (why.empty() && settings.probe) survey.CheckRows();
+  } catch (const HandlerError& failure) {
+    why = failure.what();
+  }
+  if (!why.empty() && settings.tries_rows) return "; not batched: " + why;
   if (!why.empty()) Refuse("options.rows_independent: ", why);
-  if (settings.probe) Try("rows_independent", [&] { survey.CheckRows(); });
   rows_independent_ = true;
   setup.model.RowsIndependent();
   return ", rows independent";

@@ -54,8 +54,9 @@ Settings::Settings(Setup& setup)
   if (!(tolerance >= 0 && tolerance < 1)) Refuse("options.tolerance: must be from 0 to below 1");
   if (setup.on_gpu()) gpu = setup.args.device_index;
   const std::string rows =
-      setup.options.Choice("rows_independent", "auto", {"auto", "true", "false"});
-  if (rows != "auto") rows_independent = rows == "true";
+      setup.options.Choice("rows_independent", "auto", {"auto", "true", "false", "try"});
+  if (rows != "auto") rows_independent = rows != "false";
+  tries_rows = rows == "try";
   setup.options.RefuseUnread();  // Now, rather than after a slow load.
 }
 

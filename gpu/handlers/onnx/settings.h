@@ -23,6 +23,7 @@ struct Settings {
   GraphOptimizationLevel optimization;
   std::int32_t max_graphs;
   bool graphs;
+  bool tries_rows = false;  // Whether a model whose rows are not independent is served unbatched.
   bool probe;
   bool tf32;
 };
