@@ -203,12 +203,13 @@ class InferTranslator final : public Translator {
     };
     ForEachField(object, read, {"name"});
     output.binary = TakeSwitch(parameters, "binary_data");
-    if (const absl::Status status = DecodeTensorParameters(parameters, output.shared);
-        !status.ok()) {
+    RequestedOutput asked{output.name};
+    if (const absl::Status status = DecodeOutputParameters(parameters, asked); !status.ok()) {
       Require(WithContext(status, "output " + Quote(output.name)));
     }
     CollectTensorParameters(parameters, request);
-    request.outputs.push_back({output.name, output.shared});
+    output.shared = asked.shared;
+    request.outputs.push_back(std::move(asked));
   }
 
   absl::Status EncodeOutput(const TensorSpec& spec, const TensorData& output,
