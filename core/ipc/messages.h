@@ -19,6 +19,8 @@ namespace laneway {
 inline constexpr int kControlFd = 3;
 inline constexpr int kChannelFd = 4;
 inline constexpr int kGateSignalFd = 5;
+// Where a model.py that was written for Triton finds the socket for its calls to the server.
+inline constexpr int kModelCallsFd = 7;
 
 struct LaneSetup {
   std::string name;

@@ -50,18 +50,24 @@ std::string DescribeSetup(const WorkerSetup& setup, const Channel& channel) {
   }
   const ModelSetup& model = setup.models.front();
   const bool cuda = setup.device.kind == DeviceKind::kCuda;
-  const nlohmann::json description = {{"name", model.spec.name},
-                                      {"options", model.spec.options},
-                                      {"device", cuda ? Cat("cuda:", setup.device.index) : "cpu"},
-                                      {"urgent", model.ReachOf(0) == Reach::kRouted},
-                                      {"inputs", Describe(model.spec.inputs)},
-                                      {"outputs", Describe(model.spec.outputs)},
-                                      {"max_message", setup.slot_bytes},
-                                      {"slots", slots}};
+  nlohmann::json description = {{"name", model.spec.name},
+                                {"options", model.spec.options},
+                                {"device", cuda ? Cat("cuda:", setup.device.index) : "cpu"},
+                                {"urgent", model.ReachOf(0) == Reach::kRouted},
+                                {"inputs", Describe(model.spec.inputs)},
+                                {"outputs", Describe(model.spec.outputs)},
+                                {"max_message", setup.slot_bytes},
+                                {"slots", slots}};
+  if (const auto& triton = model.spec.triton) {
+    description["triton"] = {{"config", triton->config},          {"folder", triton->folder},
+                             {"version", triton->version},        {"instance", setup.instance},
+                             {"instances", model.spec.instances}, {"calls_fd", kModelCallsFd}};
+  }
   return description.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-static_assert(sizeof(TensorPlace) == 12 * sizeof(std::int64_t) && kTensorAlignment == 256,
+static_assert(sizeof(TensorPlace) == 12 * sizeof(std::int64_t) && kTensorAlignment == 256 &&
+                  kNoPartYet == 2,
               "channel.py knows this layout");
 
 }  // namespace
@@ -87,10 +93,11 @@ void laneway_report(const char* text) {
                                  .outputs = ReadSpecs(declared.at("outputs")),
                                  .rows_independent = declared.at("rows_independent"),
                                  .description = declared.at("description"),
-
                                  .notes = declared.at("notes"),
                                  .streams = declared.at("streams"),
-                                 .takes_parameters = declared.at("takes_parameters")});
+                                 .takes_parameters = declared.at("takes_parameters"),
+                                 .any_output_shapes = declared.at("any_output_shapes"),
+                                 .max_batch_size = declared.at("max_batch_size")});
 }
 
 // Returns the batch's index among the setup's slots, or -1 at the end. `head` gets its step, lane,
@@ -106,11 +113,11 @@ int laneway_next(std::uint64_t* head) {
   return static_cast<int>((job->lane * kSlotsPerContext) + job->slot);
 }
 
-void laneway_finish(int more) { model_link->Finish(absl::OkStatus(), more != 0); }
+void laneway_finish(int more) { model_link->Finish(absl::OkStatus(), more); }
 
 // `code` is gRPC's.
 void laneway_fail(int code, const char* cause) {
-  model_link->Finish({static_cast<absl::StatusCode>(code), cause}, false);
+  model_link->Finish({static_cast<absl::StatusCode>(code), cause}, 0);
 }
 }
 // NOLINTEND(readability-identifier-naming,misc-use-internal-linkage)

@@ -95,12 +95,12 @@ std::optional<ModelLink::Job> ModelLink::Next() {
   }
 }
 
-void ModelLink::Finish(const absl::Status& verdict, bool more) {
+void ModelLink::Finish(const absl::Status& verdict, std::uint32_t more) {
   const Slot slot = channel_.slot(job_.lane, job_.slot);
   BatchResult& result = slot.result;
   result.serial = slot.request.serial;
   result.code = verdict.code();
-  result.more = more ? 1 : 0;
+  result.more = more;
   result.own_process_uses_gpu = gates_.UsesCuda() ? 1 : 0;
   result.started = started_;
   result.finished = Clock::now();

@@ -33,8 +33,8 @@ class ModelLink {
   // Waits for a batch, and as a rule takes the most urgent lane's. Nothing once the front end has
   // gone.
   std::optional<Job> Next();
-  // Hands back the batch that Next gave, whose outputs are in place.
-  void Finish(const absl::Status& verdict, bool more);
+  // Hands back the batch that Next gave, whose outputs are in place. BatchResult explains `more`.
+  void Finish(const absl::Status& verdict, std::uint32_t more);
 
  private:
   ModelLink(WorkerSetup setup, Channel channel, ModelGates gates)

@@ -18,6 +18,7 @@
 #include "server/app/status_log.h"
 #include "server/net/file_limit.h"
 #include "server/net/tls.h"
+#include "server/service/model_calls.h"
 #include "server/service/scrape.h"
 #include "server/workers/supervisor_thread.h"
 
@@ -48,6 +49,7 @@ struct ServerParts {
   Service service{config, catalogs, control, dispatcher, metrics};
   const ServerView view{config,  catalogs, workers,  model_processes, gated,
                         metrics, service,  requests, control};
+  ModelCalls model_calls{service, view};
 };
 
 void RunUntilStopped(ServerParts& parts, Signals& signals) {
@@ -87,6 +89,7 @@ absl::Status Run(ServerParts& parts, const ConfigSource& source, Signals& signal
       FrontEnds::Start(parts.service, parts.view, parts.requests, parts.metrics.connections));
   const auto endpoint = MetricsEndpoint::Start(parts.config.metrics, [&](Scrape& scrape) {
     AddServerMetrics(parts.view, scrape);
+    scrape.AddFamilies(parts.model_calls.metrics().Collect());
     scrape.Counter("log_lines_dropped_total", "Lines that standard error did not take in time.", {},
                    DroppedLogLines());
   });
@@ -97,6 +100,7 @@ absl::Status Run(ServerParts& parts, const ConfigSource& source, Signals& signal
     return opened;
   }
   parts.launcher.GateThrough(parts.gated.socket());
+  parts.launcher.ServeCallsWith([&](Fd socket) { parts.model_calls.Serve(std::move(socket)); });
 
   SupervisorThread supervising(supervisor);
   AddressSpaceWatch address_space;

@@ -27,8 +27,8 @@ prometheus::ClientMetric& Scrape::Add(const std::string& name, const char* help,
 }
 
 std::string Scrape::Text() && {
-  std::vector<prometheus::MetricFamily> families;
-  families.reserve(families_.size());
+  std::vector<prometheus::MetricFamily> families = std::move(others_);
+  families.reserve(families.size() + families_.size());
   for (auto& [name, family] : families_) families.push_back(std::move(family));
   return prometheus::TextSerializer().Serialize(families);
 }

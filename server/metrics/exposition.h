@@ -29,6 +29,11 @@ class Scrape {
   void Distribution(const char* name, const char* help, Labels labels,
                     const HistogramSnapshot& snapshot, double per_unit);
 
+  // These keep their names.
+  void AddFamilies(std::vector<prometheus::MetricFamily> families) {
+    others_ = std::move(families);
+  }
+
   [[nodiscard]] std::string Text() &&;
 
  private:
@@ -36,6 +41,7 @@ class Scrape {
                                 prometheus::MetricType type, Labels labels);
 
   std::map<std::string, prometheus::MetricFamily> families_;
+  std::vector<prometheus::MetricFamily> others_;
 };
 
 }  // namespace laneway

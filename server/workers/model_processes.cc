@@ -27,6 +27,7 @@ std::optional<absl::StatusOr<ModelReport>> ModelProcesses::Load(const Catalog& c
     group->setup = SetupFor(wiring_.config, catalog, roles.front());
     group->stamps = entry.stamps;
     for (std::size_t i = 0; i < roles.size(); ++i) {
+      group->setup.instance = i;
       group->pool.Start(i, group->setup, std::nullopt, now);
     }
   }
@@ -97,6 +98,7 @@ void ModelProcesses::Replace(Group& group, TimePoint now, std::vector<Event>& ev
       group.back_offs[i].RecordStart();
       group.pool.CountRestart(i);
       ++wiring_.metrics.model_process_restarts;
+      group.setup.instance = i;
       group.pool.Start(i, group.setup, std::nullopt, now);
     } else if (const absl::Status same = CheckSameTensors(group.report, (*report)->models.front());
                !same.ok()) {

@@ -210,6 +210,12 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> ProcessLauncher::Launch(
                                          {gates_.fd(), kGateSignalFd},
                                          {unpack_list.get(), kUnpackListFd},
                                          {STDERR_FILENO, STDOUT_FILENO}});
+  std::pair<Fd, Fd> calls;
+  if (python && setup.models.front().spec.triton && serve_calls_) {
+    LANEWAY_ASSIGN_OR_RETURN(calls, SocketPair());
+    options.fds.emplace_back(calls.second.get(), kModelCallsFd);
+    serve_calls_(std::move(calls.first));
+  }
   LANEWAY_ASSIGN_OR_RETURN(ChildProcess process, ChildProcess::Start(options));
   sockets.second = Fd();
   return std::make_unique<ChildWorker>(std::move(process), std::move(sockets.first),

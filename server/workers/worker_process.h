@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -73,6 +74,8 @@ class ProcessLauncher final : public WorkerLauncher {
 
   // Until this is called, the processes have no launch gates.
   void GateThrough(std::string socket) { gate_socket_ = std::move(socket); }
+  // `serve` gets the server's end of the socket on which a process calls other models.
+  void ServeCallsWith(std::function<void(Fd)> serve) { serve_calls_ = std::move(serve); }
 
  private:
   void AddGates(const WorkerSetup& setup, ChildProcess::Options& options) const;
@@ -80,6 +83,7 @@ class ProcessLauncher final : public WorkerLauncher {
   const Config& config_;
   const GateSignal& gates_;
   std::string gate_socket_;
+  std::function<void(Fd)> serve_calls_;
   std::optional<MpsDaemon> daemon_;
 };
 
