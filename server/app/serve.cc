@@ -91,7 +91,7 @@ absl::Status Run(ServerParts& parts, const ConfigSource& source, Signals& signal
                    DroppedLogLines());
   });
   const absl::Status opened =
-      endpoint.ok() ? parts.gated.Listen(front_end->address().ToString()) : endpoint.status();
+      endpoint.ok() ? parts.gated.Listen(front_end->grpc_address().ToString()) : endpoint.status();
   if (!opened.ok()) {
     parts.requests.Close();
     return opened;
