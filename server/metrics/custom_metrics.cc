@@ -18,7 +18,10 @@ absl::Status CheckDefinition(const CustomMetrics::Definition& definition) {
     return absl::InvalidArgumentError(Cat(Quote(definition.name), " cannot be a metric's name"));
   }
   for (const auto& [label, value] : definition.labels) {
-    if (prometheus::CheckLabelName(label, definition.type)) continue;
+    if (prometheus::CheckMetricName(label) && label.find(':') == std::string::npos &&
+        (label != "le" || definition.type != prometheus::MetricType::Histogram)) {
+      continue;
+    }
     return absl::InvalidArgumentError(Cat(Quote(label), " cannot be a label's name"));
   }
   const auto& bounds = definition.bounds;

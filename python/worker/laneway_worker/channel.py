@@ -13,6 +13,7 @@ ALIGNMENT = 256
 MAX_RANK = 8
 MAX_TENSORS = 256
 BEGIN, RESUME, STOP = range(3)
+LAST, MORE, NO_PART_YET = range(3)  # How a step ends.
 
 
 class Code(enum.IntEnum):
@@ -66,7 +67,7 @@ class Channel:
         index: int = self._library.laneway_next(self.head)
         return self._slots[index] if index >= 0 else None
 
-    def finish(self, more: bool) -> None:
+    def finish(self, more: int) -> None:
         self._library.laneway_finish(more)
 
     def fail(self, code: Code, cause: str) -> None:

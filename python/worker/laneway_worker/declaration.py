@@ -21,6 +21,8 @@ class Declaration:
     streams: bool
     takes_parameters: bool
     notes: list[str]
+    any_output_shapes: bool = False
+    max_batch_size: int = 0
     description: str = f"Python {sys.version_info.major}.{sys.version_info.minor}"
 
     def report(self) -> dict[str, Any]:

@@ -28,7 +28,11 @@ def describe(error: BaseException, file: str) -> str:
 
 
 def log_traceback(error: BaseException, model: str) -> None:
+    log("".join(traceback.format_exception(error)), model)
+
+
+def log(text: str, model: str) -> None:
     """Each line begins with the model's name, since a client's text may be in it."""
-    lines = "".join(traceback.format_exception(error)).rstrip("\n").split("\n")
+    lines = text.rstrip("\n").split("\n")
     shown = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
     sys.stderr.write("".join(f"model {model} | {line}\n" for line in shown))

@@ -40,7 +40,7 @@ def _takes_options(model_class: type) -> bool:
     return names[:1] == ["options"] if dataclasses.is_dataclass(model_class) else bool(names)
 
 
-def _load(file: str, options: dict[str, str]) -> Any:
+def _run_file(file: str) -> types.ModuleType:
     """Runs the file as a module, from its source, so that no stale bytecode can stand for it."""
     sys.argv = [file]
     sys.path[0] = str(Path(file).parent)
@@ -51,7 +51,11 @@ def _load(file: str, options: dict[str, str]) -> Any:
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = file
     exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(module))
-    model_class = getattr(module, "Model", None)
+    return module
+
+
+def _load(file: str, options: dict[str, str]) -> Any:
+    model_class = getattr(_run_file(file), "Model", None)
     if not isinstance(model_class, type):
         raise ModelError("it has no class named Model")
     return model_class(options) if _takes_options(model_class) else model_class()
@@ -67,18 +71,26 @@ def main() -> None:
         os.nice(LATER_LANE_NICENESS)
     try:
         # These need NumPy, whose absence the server should hear of.
-        from .declaration import declare
-        from .runner import Runner
+        if "triton" in setup:
+            from .triton.loading import load
 
-        model = _load(file, {**setup["options"], "device": setup["device"]})
-        declared = declare(model, setup)
+            declared, serve = load(channel, file, _run_file)
+        else:
+            from .declaration import declare
+            from .runner import Runner
+
+            model = _load(file, {**setup["options"], "device": setup["device"]})
+            declared = declare(model, setup)
+            serve = Runner(channel, model, declared, file).serve
     except ModelError as error:
         channel.refuse(f"{file}: {error}")
         sys.exit(1)
     except (Exception, SystemExit) as error:
         log_traceback(error, setup["name"])
         where = f" (the interpreter is {sys.executable}; the key `python` names another)"
+        if isinstance(error, ImportError) and error.name == "triton_python_backend_utils":
+            where = " (serve a model that was written for Triton with --model-repository)"
         channel.refuse(describe(error, file) + (where if isinstance(error, ImportError) else ""))
         sys.exit(1)
     channel.report(declared.report())
-    Runner(channel, model, declared, file).serve()
+    serve()

@@ -39,6 +39,15 @@ def _split(data: memoryview) -> NDArray[Any]:
     return np.array(elements, object)
 
 
+def unpack(data: memoryview, datatype: str) -> NDArray[Any]:
+    """A flat copy."""
+    if datatype == "BYTES":
+        return _split(data)
+    if datatype == "BF16":
+        return (np.frombuffer(data, np.uint16).astype(np.uint32) << 16).view(np.float32)
+    return np.frombuffer(data, TYPES[datatype]).copy()
+
+
 def read_inputs(slot: Slot, specs: list[Spec]) -> dict[str, Any]:
     """Copies them, since a model may keep an input, and the slot will hold other messages."""
     inputs = {}
@@ -46,18 +55,12 @@ def read_inputs(slot: Slot, specs: list[Spec]) -> dict[str, Any]:
         place = PLACE.unpack_from(slot.input_places, i * PLACE.size)
         if place[-1]:
             continue
-        data = slot.inputs[place[0] : place[0] + place[1]]
-        if spec.type == "BYTES":
-            flat = _split(data)
-        elif spec.type == "BF16":
-            flat = (np.frombuffer(data, np.uint16).astype(np.uint32) << 16).view(np.float32)
-        else:
-            flat = np.frombuffer(data, TYPES[spec.type]).copy()
+        flat = unpack(slot.inputs[place[0] : place[0] + place[1]], spec.type)
         inputs[spec.name] = flat.reshape(place[3 : 3 + place[2]])
     return inputs
 
 
-def _to_host(value: Any) -> NDArray[Any]:
+def to_host(value: Any) -> NDArray[Any]:
     if type(value) is np.ndarray:
         return value
     # PyTorch exports no tensor that needs gradients, and NumPy imports no BF16.
@@ -110,10 +113,10 @@ def _convert(array: NDArray[Any], datatype: str) -> NDArray[Any]:
     return (converted.view(np.uint32) >> 16).astype(np.uint16) if datatype == "BF16" else converted
 
 
-def _pack(value: Any, spec: Spec) -> tuple[tuple[int, ...], Any]:
+def pack(value: Any, spec: Spec) -> tuple[tuple[int, ...], Any]:
     """Its shape, and a flat buffer of its bytes."""
     # NumPy's own string types drop the zeros at a string's end.
-    array = np.array(value, object) if spec.type == "BYTES" else _to_host(value)
+    array = np.array(value, object) if spec.type == "BYTES" else to_host(value)
     if isinstance(value, list | tuple) and "INT" in spec.type and array.dtype.kind in "fO":
         array = _exact_integers(value, spec.type)
     if array.ndim == 0 and all(size in (1, -1) for size in spec.shape):
@@ -147,7 +150,7 @@ def write_outputs(slot: Slot, specs: list[Spec], values: object, room: int, whol
             PLACE.pack_into(slot.output_places, i * PLACE.size, 0, 0, 0, *_NO_SIZES, 1)
             continue
         try:
-            shape, data = _pack(values[spec.name], spec)
+            shape, data = pack(values[spec.name], spec)
         except ModelError as error:
             raise ModelError(f"the output {spec.name!r} {error}") from None
         except (TypeError, ValueError, BufferError, RuntimeError) as error:
