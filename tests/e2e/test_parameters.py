@@ -29,13 +29,11 @@ def ignored(reply):
         ("sequence_id", "double_param", 7.0),
         ("sequence_start", "bool_param", True),
         ("sequence_end", "bool_param", True),
-        ("classification", "bool_param", True),
     ],
 )
 def test_one_that_would_change_the_answer_is_refused_by_name(server, name, field, value):
     sent = echo()
-    holder = sent.outputs.add(name="y") if name == "classification" else sent
-    setattr(holder.parameters[name], field, value)
+    setattr(sent.parameters[name], field, value)
     code, text = failure(server.client.begin(sent))
     assert code == "UNIMPLEMENTED"
     assert f"the parameter {name} is not supported" in text

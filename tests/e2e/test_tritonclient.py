@@ -47,7 +47,7 @@ def test_sees_the_server_and_its_models(client):
     assert client.is_server_ready()
     assert client.is_model_ready("score", "1")
     extensions = set(client.get_server_metadata().extensions)
-    assert extensions == {"schedule_policy", "model_configuration", "statistics"}
+    assert extensions == {"schedule_policy", "model_configuration", "statistics", "classification"}
     assert client.get_model_metadata("score").versions == ["1"]
     index = {
         each.name: (each.version, each.state) for each in client.get_model_repository_index().models
@@ -170,13 +170,11 @@ def test_works_under_asyncio(server, client):
 
 def test_is_told_what_is_not_supported_or_not_allowed(client):
     row = [tensor("x", ROW)]
-    top = [triton.InferRequestedOutput("y", class_count=3)]
     for text, (code, details) in {
         "TraceSetting' is not supported": refusal(client.get_trace_settings),
         "LogSettings' is not supported": refusal(client.get_log_settings),
         "CudaSharedMemoryStatus' is not supported": refusal(client.get_cuda_shared_memory_status),
         "sequence_id is not supported": refusal(client.infer, "score", row, sequence_id=5),
-        "classification is not supported": refusal(client.infer, "score", row, outputs=top),
         "`model_control: on`": refusal(client.unload_model, "score"),
         "`shared_memory: on`": refusal(client.register_system_shared_memory, "a", "/a", 8),
     }.items():
