@@ -9,6 +9,8 @@ namespace {
 
 // Moves between the exponent bias of FP16 and that of FP32, subnormal numbers included.
 constexpr float kHalfScale = 0x1p112F;
+constexpr float kLeastHalf = 0x1p-24F;
+constexpr float kLeastNormalHalf = 0x1p-14F;
 constexpr unsigned kHalfShift = 13;
 constexpr unsigned kBf16Shift = 16;
 constexpr std::uint32_t kHalfSign = 0x8000;
@@ -33,7 +35,11 @@ float FromBf16(std::uint32_t bits) { return std::bit_cast<float>(bits << kBf16Sh
 
 std::uint16_t ToHalf(float value) {
   if (std::isnan(value)) return kShortNan;
-  const std::uint32_t magnitude = ShiftToNearestEven(std::abs(value) / kHalfScale, kHalfShift);
+  const float size = std::abs(value);
+  // Scaling a subnormal number down would round it, and so round it twice in all.
+  const std::uint32_t magnitude = size < kLeastNormalHalf
+                                      ? static_cast<std::uint32_t>(std::rint(size / kLeastHalf))
+                                      : ShiftToNearestEven(size / kHalfScale, kHalfShift);
   return static_cast<std::uint16_t>(std::min(magnitude, kHalfInfinity) |
                                     (std::signbit(value) ? kHalfSign : 0));
 }
