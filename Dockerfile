@@ -24,11 +24,11 @@ RUN apt-get update -q && apt-get install -q -y --no-install-recommends python3-v
     && python3 -m venv /opt/torch && /opt/torch/bin/pip install --no-cache-dir --no-compile ${TORCH}
 RUN make torch PYTHON=/opt/torch/bin/python
 
-# The onnx handler is built against a header that CMake fetches with micromamba.
+# The package again, now with the onnx handler, whose header CMake fetches with micromamba.
 FROM build AS build-onnx
 COPY --from=mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/
 RUN apt-get update -q && apt-get install -q -y --no-install-recommends ca-certificates \
-    && make
+    && make package && test -f build/lib/laneway/onnx-handler.so
 
 FROM ${RUN_IMAGE} AS server
 RUN --mount=type=bind,from=build,source=/src/build/packages,target=/packages \
@@ -50,19 +50,19 @@ CMD ["serve", "--listen", "0.0.0.0:8001", "--http", "0.0.0.0:8000", "--metrics",
 # The handler finds PyTorch's libraries where they were at its build. It needs no Python.
 FROM server AS torch
 COPY --from=build-torch /opt/torch/lib /opt/torch/lib
-COPY --from=build-torch /src/build/lib/laneway/torch-handler.so /usr/lib/laneway/
+COPY --from=build-torch /src/build/lib/laneway/torch-*.so /usr/lib/laneway/
 
 # Python models run in this interpreter, and ONNX models in its ONNX Runtime.
 FROM server AS python
 # Arguments for `pip install`. Add what your models import.
 ARG PYTHON_PACKAGES="numpy onnxruntime-gpu[cuda,cudnn]"
 USER root
-RUN apt-get update -q \
-    && DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends python3-venv ca-certificates \
+RUN --mount=type=bind,from=build-onnx,source=/src/build/packages,target=/packages \
+    apt-get update -q \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends --reinstall \
+        python3-venv ca-certificates /packages/*.deb \
     && rm -rf /var/lib/apt/lists/* \
     && python3 -m venv /opt/python && /opt/python/bin/pip install --no-cache-dir ${PYTHON_PACKAGES}
-COPY --from=build-onnx /src/build/lib/laneway/onnx-handler.so /src/build/lib/laneway/locate_onnxruntime.py \
-    /usr/lib/laneway/
 ENV LANEWAY_PYTHON=/opt/python/bin/python
 USER 10001:10001
 
