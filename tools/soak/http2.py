@@ -8,6 +8,7 @@ from typing import Self
 
 from .wire import SERVICE
 
+PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 DATA, HEADERS, RST_STREAM, SETTINGS, PING, WINDOW_UPDATE = 0, 1, 3, 4, 6, 8
 END_STREAM, ACK, END_HEADERS = 1, 1, 4
 INITIAL_WINDOW_SIZE = 4
@@ -35,7 +36,7 @@ class Connection:
         """With a `window` of 0, the server can send no reply."""
         host, _, port = address.rpartition(":")
         made = cls(*await asyncio.open_connection(host, port))
-        made._writer.write(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+        made._writer.write(PREFACE)
         made._write(SETTINGS, 0, 0, struct.pack(">HI", INITIAL_WINDOW_SIZE, window))
         made._write(WINDOW_UPDATE, 0, 0, (LARGEST_WINDOW - FIRST_WINDOW).to_bytes(4))
         await made.receive()  # The server's settings.

@@ -51,13 +51,14 @@ def device_of(args: argparse.Namespace) -> str:
     return "cuda:0" if args.device == "cuda" else "cpu"
 
 
+def laneway_entry(model: Model) -> dict[str, object]:
+    entry = {"name": model.name, "file": str(model.file), "instances": model.instances}
+    return entry | ({"lane": "fast", "max_batch": MAX_BATCH} if model.cheap else {"lane": "bulk"})
+
+
 @contextlib.contextmanager
 def laneway(args: argparse.Namespace, folder: Path) -> Iterator[Addresses]:
-    entries = [
-        {"name": model.name, "file": str(model.file), "instances": model.instances}
-        | ({"lane": "fast", "max_batch": MAX_BATCH} if model.cheap else {"lane": "bulk"})
-        for model in models_of(args)
-    ]
+    entries = [laneway_entry(model) for model in models_of(args)]
     config = folder / "laneway.yaml"
     config.write_text(yaml.safe_dump({"python": args.python, "models": entries}))
     with launch.laneway(args.build / "bin/laneway", config, args.device, folder) as address:

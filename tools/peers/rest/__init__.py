@@ -1,0 +1,1 @@
+"""The HTTP port against the gRPC port, and against LitServe."""
