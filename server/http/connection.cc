@@ -188,6 +188,8 @@ void Connection::Parse() {
     keep_alive_ = request_->keep_alive();
     server_.handler.Handle(request_->TakeRequest(), shared_from_this());
     Flush();
+  } else if (std::optional<HttpResponse> response = Screen()) {
+    RespondEarly(*std::move(response));
   } else if (request_->TakeExpectation()) {
     AddOutput("HTTP/1.1 100 Continue\r\n\r\n");
     Write();
@@ -203,17 +205,23 @@ void Connection::BeginResponse() {
   if (account_ != nullptr) account_->buffers = 0;
 }
 
+// A small request is read whole even if it will be refused, so that its connection can stay.
+std::optional<HttpResponse> Connection::Screen() {
+  if (request_->body_bytes() <= kLargeMessage) return std::nullopt;
+  return server_.handler.Screen(request_->head(), request_->body_bytes());
+}
+
 void Connection::Refuse(int status, const std::string& cause) {
-  std::optional<HttpResponse> response =
-      server_.handler.Refuse(request_->TakeRequest(), status, cause);
-  if (!response) {
-    Close();
-    return;
-  }
+  std::optional<HttpResponse> response = server_.handler.Refuse(request_->head(), status, cause);
+  response ? RespondEarly(*std::move(response)) : Close();
+}
+
+void Connection::RespondEarly(HttpResponse response) {
+  request_->TakeRequest();  // Nothing counts its body any longer, and so it must not stay.
   BeginResponse();
   keep_alive_ = false;
   refused_ = true;
-  Send(*std::move(response));
+  Send(std::move(response));
   Flush();
 }
 

@@ -79,7 +79,9 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
   void OnRead();
   void Parse();
   void BeginResponse();
+  std::optional<HttpResponse> Screen();
   void Refuse(int status, const std::string& cause);
+  void RespondEarly(HttpResponse response);
 
   void Enqueue(Piece piece);
   void Flush();

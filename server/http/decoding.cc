@@ -33,6 +33,14 @@ Request DecodePlain(const EncodedRequest& encoded, const absl::Cord& body, Trans
   return request;
 }
 
+// Empty if the body names none. It indexes all of the text, but reads nothing else of it.
+std::string ModelNamedIn(const absl::Cord& json) {
+  std::string name;
+  const auto peek = [&](JsonObject body) { name = PeekString(body, "model", "the request"); };
+  ReadJson(json, peek).IgnoreError();  // Decoding finds any fault again.
+  return name;
+}
+
 }  // namespace
 
 Request DecodeRequest(EncodedRequest encoded, Translator& translator, const CatalogStore& catalogs,
@@ -41,7 +49,8 @@ Request DecodeRequest(EncodedRequest encoded, Translator& translator, const Cata
   Request head{.model = encoded.model, .version = encoded.version};
   head.encoded_bytes = body.bytes.size();
   absl::Cord inflated;
-  if (body.compressed ? Inflate(body.bytes, kMaxInlineInflation, inflated).ok()
+  if (body.compressed ? body.bytes.size() <= kMaxInlineInflation &&
+                            Inflate(body.bytes, kMaxInlineInflation, inflated).ok()
                       : encoded.json_bytes.value_or(body.bytes.size()) <= kMaxInlineJson) {
     Request whole = DecodePlain(encoded, body.compressed ? inflated : body.bytes, translator,
                                 catalogs, max_message);
@@ -51,6 +60,10 @@ Request DecodeRequest(EncodedRequest encoded, Translator& translator, const Cata
     head.timeout = whole.timeout;
     head.decode = [kept = std::make_shared<Request>(std::move(whole))] { return std::move(*kept); };
     return head;
+  }
+  // The model decides the lane in which it waits to be decoded.
+  if (head.model.empty() && !body.compressed && head.encoded_bytes <= kMaxInlineCopy) {
+    head.model = ModelNamedIn(body.bytes);
   }
   head.decode = [kept = std::make_shared<EncodedRequest>(std::move(encoded)), &translator,
                  &catalogs, max_message] {

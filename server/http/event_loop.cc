@@ -11,7 +11,8 @@ EventLoop::EventLoop() : hang_ups_(context_, epoll_create1(EPOLL_CLOEXEC)) { Awa
 void EventLoop::Start(const std::string& name, std::function<bool()> poll) {
   thread_ = std::jthread([this, name, poll = std::move(poll)] {
     NameThisThread(name);
-    while (!context_.stopped()) poll() ? context_.poll() : context_.run_one();
+    // One event at a time, or a busy connection would keep `poll` from being called.
+    while (!context_.stopped()) poll() ? context_.poll_one() : context_.run_one();
   });
 }
 

@@ -46,6 +46,10 @@ class HttpFrontEnd final : public FrontEnd, private Handler {
     RouteRequest(environment_, std::move(request), responder);
   }
 
+  std::optional<HttpResponse> Screen(const HttpRequest& head, std::uint64_t body_bytes) override {
+    return RefusalOf(head, body_bytes, environment_.server.config);
+  }
+
   std::optional<HttpResponse> Refuse(const HttpRequest& head, int status,
                                      const std::string& cause) override {
     return ErrorResponse(ErrorStyleOf(head), status, cause);

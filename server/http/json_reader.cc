@@ -32,6 +32,8 @@ void ReadWith(simdjson::ondemand::parser& parser, const absl::Cord& text,
   padded.reserve(text.size() + simdjson::SIMDJSON_PADDING);
   for (const absl::string_view piece : text.Chunks()) padded.append(piece.data(), piece.size());
   padded.append(simdjson::SIMDJSON_PADDING, '\0');
+  // Editors on Windows begin a file with a byte order mark.
+  if (padded.starts_with("\xEF\xBB\xBF")) padded.replace(0, 3, "   ");
   simdjson::ondemand::document document = parser.iterate(padded.data(), text.size(), padded.size());
   if (document.type() != simdjson::ondemand::json_type::object) {
     Reject("the body is not a JSON object");

@@ -12,6 +12,9 @@ namespace laneway::http {
 
 namespace beast = boost::beast;
 
+// A header takes some 200 bytes beside its text, for as long as its request waits.
+constexpr std::size_t kMaxHeaders = 256;
+
 RequestParser::RequestParser(const ServerOptions& options) : options_(options) {
   parser_.header_limit(static_cast<std::uint32_t>(options.limits.metadata));
   parser_.body_limit(options.max_body);
@@ -28,6 +31,7 @@ std::optional<RequestParser::Refusal> RequestParser::Parse(beast::flat_buffer& i
     } catch (const std::length_error&) {
       return Refusal{431, "a header is over 64 KiB, which is the limit for one"};
     }
+    if (head_.target.empty()) head_.target = std::string(parser_.get().target());
     const bool unfinished = error == beast::http::error::need_more;
     // Beast bounds neither headers that come in pieces, nor a chunk's extensions and trailers.
     if ((in_head ? consumed_ : 0) + (unfinished ? input.size() : 0) > options_.limits.metadata) {
@@ -41,9 +45,13 @@ std::optional<RequestParser::Refusal> RequestParser::Parse(beast::flat_buffer& i
 }
 
 std::optional<RequestParser::Refusal> RequestParser::AcceptHead() {
+  head_.method = std::string(parser_.get().method_string());
   for (const auto& field : parser_.get()) {
+    if (head_.headers.size() == kMaxHeaders) {
+      return Refusal{431, Cat("there are over ", kMaxHeaders, " headers")};
+    }
     auto& [name, value] =
-        headers_.emplace_back(std::string(field.name_string()), std::string(field.value()));
+        head_.headers.emplace_back(std::string(field.name_string()), std::string(field.value()));
     absl::AsciiStrToLower(&name);
     // Beast would take such a request to have no body, and its body to be the next request.
     if (name == "transfer-encoding" && !absl::EqualsIgnoreCase(value, "chunked")) {
@@ -68,14 +76,13 @@ RequestParser::Refusal RequestParser::RefusalFor(ErrorCode error) const {
   return {400, "the request is not valid HTTP/1.1: " + error.message()};
 }
 
-std::uint64_t RequestParser::expected_bytes() const {
-  return consumed_ + (has_head() ? parser_.content_length_remaining().value_or(0) : 0);
+std::uint64_t RequestParser::announced_bytes() const {
+  return has_head() ? parser_.content_length_remaining().value_or(0) : 0;
 }
 
 HttpRequest RequestParser::TakeRequest() {
-  auto& message = parser_.get();
-  return {std::string(message.method_string()), std::string(message.target()), std::move(headers_),
-          std::move(message.body())};
+  head_.body = std::move(parser_.get().body());
+  return std::exchange(head_, {});
 }
 
 }  // namespace laneway::http

@@ -49,7 +49,10 @@ class RequestParser {
   [[nodiscard]] bool has_head() const { return parser_.is_header_done(); }
   [[nodiscard]] bool done() const { return parser_.is_done(); }
   // The request's size, as far as it is known yet.
-  [[nodiscard]] std::uint64_t expected_bytes() const;
+  [[nodiscard]] std::uint64_t expected_bytes() const { return consumed_ + announced_bytes(); }
+  [[nodiscard]] std::uint64_t body_bytes() const {
+    return parser_.get().body().size() + announced_bytes();
+  }
   [[nodiscard]] std::uint64_t consumed_bytes() const { return consumed_; }
   // True once, if the client waits for "100 Continue" before it sends the body.
   bool TakeExpectation() { return std::exchange(expects_continue_, false); }
@@ -59,16 +62,19 @@ class RequestParser {
     return parser_.get().method() == boost::beast::http::verb::head;
   }
 
-  // As much as has been read.
+  // With no body. It has the target as soon as that is read, and the rest once `has_head`.
+  [[nodiscard]] const HttpRequest& head() const { return head_; }
+  // With as much of the body as has been read.
   HttpRequest TakeRequest();
 
  private:
+  [[nodiscard]] std::uint64_t announced_bytes() const;
   std::optional<Refusal> AcceptHead();
   [[nodiscard]] Refusal RefusalFor(ErrorCode error) const;
 
   const ServerOptions& options_;
   boost::beast::http::request_parser<CordBody> parser_;
-  Headers headers_;  // Copied before the body, since Beast adds a body's trailers to its own.
+  HttpRequest head_;  // Copied before the body, since Beast adds a body's trailers to its own.
   std::uint64_t consumed_ = 0;
   bool expects_continue_ = false;
 };

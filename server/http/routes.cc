@@ -67,6 +67,19 @@ bool Fits(const RouteEntry& route, std::string_view path) {
          path.starts_with(route.prefix) && path.ends_with(route.suffix);
 }
 
+// Null if there is none.
+const RouteEntry* RouteOf(const HttpRequest& request) {
+  const std::string_view path = request.path();
+  const auto* found =
+      std::ranges::find_if(kRoutes, [&](const auto& each) { return Fits(each, path); });
+  return found == kRoutes.end() ? nullptr : found;
+}
+
+std::string EncodingOf(const HttpRequest& request) {
+  return absl::AsciiStrToLower(
+      std::string(request.Header("content-encoding").value_or("identity")));
+}
+
 std::string PercentDecoded(std::string_view text) {
   std::string decoded;
   for (std::size_t at = 0; at < text.size(); ++at) {
@@ -105,9 +118,9 @@ std::optional<std::uint64_t> JsonBytesOf(const HttpRequest& request) {
 }
 
 void BeginRoute(Environment& environment, const RouteEntry& route, HttpRequest request,
-                bool compressed, const std::shared_ptr<Responder>& responder) {
+                const std::shared_ptr<Responder>& responder) {
   auto [name, version] = NamedIn(route, request.path());
-  Payload body{std::move(request.body), compressed};
+  Payload body{std::move(request.body), EncodingOf(request) != "identity"};
   if (route.translator != nullptr) {
     EncodedRequest encoded{std::move(name), std::move(version), std::move(body),
                            JsonBytesOf(request)};
@@ -130,35 +143,45 @@ void BeginRoute(Environment& environment, const RouteEntry& route, HttpRequest r
 
 }  // namespace
 
-void RouteRequest(Environment& environment, HttpRequest request,
-                  const std::shared_ptr<Responder>& responder) {
-  const ErrorStyle style = ErrorStyleOf(request);
-  const auto refuse = [&](int status, const std::string& cause, Headers headers = {}) {
+std::optional<HttpResponse> RefusalOf(const HttpRequest& head, std::uint64_t body_bytes,
+                                      const Config& config) {
+  const ErrorStyle style = ErrorStyleOf(head);
+  const auto refusal = [&](int status, const std::string& cause, Headers headers = {}) {
     HttpResponse response = ErrorResponse(style, status, cause);
     response.headers = std::move(headers);
-    responder->Send(std::move(response));
+    return response;
   };
-  const auto* route =
-      std::ranges::find_if(kRoutes, [&](const auto& each) { return Fits(each, request.path()); });
-  const std::string encoding =
-      absl::AsciiStrToLower(std::string(request.Header("content-encoding").value_or("identity")));
-  if (const auto cause = WhyRefusedAsBrowser(request, environment.server.config)) {
-    refuse(403, *cause);
-  } else if (route == kRoutes.end()) {
-    refuse(404, Cat("Laneway has no route ", Quote(request.path())));
-  } else if (const bool get = route->method == "GET";
-             request.method != route->method && !(get && request.method == "HEAD")) {
-    refuse(405, Cat("this route takes ", route->method, ", and not ", Quote(request.method)),
-           {{"Allow", get ? "GET, HEAD" : "POST"}});
-  } else if (encoding != "identity" && encoding != "gzip" && encoding != "deflate") {
-    refuse(415, Cat("the Content-Encoding is ", Quote(encoding), ", and not gzip or deflate"),
-           {{"Accept-Encoding", "gzip, deflate"}});
-  } else {
-    try {
-      BeginRoute(environment, *route, std::move(request), encoding != "identity", responder);
-    } catch (const Rejection& rejection) {
-      responder->Send(ErrorResponse(style, rejection.status));
-    }
+  if (const auto cause = WhyRefusedAsBrowser(head, config)) return refusal(403, *cause);
+  const RouteEntry* route = RouteOf(head);
+  if (route == nullptr) return refusal(404, Cat("Laneway has no route ", Quote(head.path())));
+  if (const bool get = route->method == "GET";
+      head.method != route->method && !(get && head.method == "HEAD")) {
+    return refusal(405, Cat("this route takes ", route->method, ", and not ", Quote(head.method)),
+                   {{"Allow", get ? "GET, HEAD" : "POST"}});
+  }
+  if (const std::string encoding = EncodingOf(head);
+      encoding != "identity" && encoding != "gzip" && encoding != "deflate") {
+    return refusal(415,
+                   Cat("the Content-Encoding is ", Quote(encoding), ", and not gzip or deflate"),
+                   {{"Accept-Encoding", "gzip, deflate"}});
+  }
+  if (route->control == nullptr) return std::nullopt;
+  const absl::Status size = CheckControlSize(body_bytes);
+  return size.ok() ? std::nullopt : std::optional(ErrorResponse(style, size));
+}
+
+void RouteRequest(Environment& environment, HttpRequest request,
+                  const std::shared_ptr<Responder>& responder) {
+  if (auto refusal = RefusalOf(request, request.body.size(), environment.server.config)) {
+    responder->Send(*std::move(refusal));
+    return;
+  }
+  const ErrorStyle style = ErrorStyleOf(request);
+  const RouteEntry& route = *RouteOf(request);
+  try {
+    BeginRoute(environment, route, std::move(request), responder);
+  } catch (const Rejection& rejection) {
+    responder->Send(ErrorResponse(style, rejection.status));
   }
 }
 

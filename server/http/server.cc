@@ -19,6 +19,8 @@ absl::StatusOr<ssl::context> TlsContextFor(const TlsConfig& config) try {
   LANEWAY_ASSIGN_OR_RETURN(const TlsTexts texts, ReadTlsFiles(config));
   ssl::context context(ssl::context::tls_server);
   SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
+  // For TLS 1.2, these are the ciphers that gRPC takes.
+  SSL_CTX_set_cipher_list(context.native_handle(), "ECDHE+AESGCM");
   // No session is resumed, so every connection shows a certificate that is valid now.
   SSL_CTX_set_session_cache_mode(context.native_handle(), SSL_SESS_CACHE_OFF);
   SSL_CTX_set_num_tickets(context.native_handle(), 0);

@@ -19,6 +19,12 @@ class Handler {
   virtual ~Handler() = default;
 
   virtual void Handle(HttpRequest request, const std::shared_ptr<Responder>& responder) = 0;
+  // A refusal for which a large request need not be read to its end. `head` has no body, and the
+  // body has at least `body_bytes`.
+  virtual std::optional<HttpResponse> Screen(const HttpRequest& /*head*/,
+                                             std::uint64_t /*body_bytes*/) {
+    return std::nullopt;
+  }
   // The response to a request that could not be read whole; `head` has what was. With none, the
   // connection just closes.
   virtual std::optional<HttpResponse> Refuse(const HttpRequest& head, int status,

@@ -14,6 +14,8 @@
 
 namespace laneway {
 
+constexpr std::uint64_t kMaxControlBytes = std::uint64_t{64} << 10U;
+
 std::uint64_t WireLimit(std::uint64_t max_message) {
   constexpr std::uint64_t kEnvelope = std::uint64_t{4} << 20U;
   return std::min<std::uint64_t>((2 * max_message) + kEnvelope, INT_MAX);
@@ -29,7 +31,10 @@ absl::Status Inflate(const absl::Cord& compressed, std::uint64_t most, absl::Cor
     stream.next_in = reinterpret_cast<const Bytef*>(piece.data());
     stream.avail_in = static_cast<uInt>(piece.size());
     // Z_BUF_ERROR asks for the next piece.
-    for (result = result == Z_BUF_ERROR ? Z_OK : result; result == Z_OK;) {
+    result = result == Z_BUF_ERROR ? Z_OK : result;
+    while (result == Z_OK || (result == Z_STREAM_END && stream.avail_in != 0)) {
+      // A gzip file may be several members, one after another.
+      if (result == Z_STREAM_END) inflateReset(&stream);
       stream.next_out = reinterpret_cast<Bytef*>(block.data());
       stream.avail_out = block.size();
       result = inflate(&stream, Z_NO_FLUSH);
@@ -44,14 +49,18 @@ absl::Status Inflate(const absl::Cord& compressed, std::uint64_t most, absl::Cor
   return absl::InvalidArgumentError("the compressed request is damaged or cut short");
 }
 
-absl::StatusOr<std::string> ControlBytes(const Payload& payload) {
-  constexpr std::uint64_t kMaxControlBytes = std::uint64_t{64} << 10U;
-  absl::Cord bytes = payload.compressed ? absl::Cord() : payload.bytes;
-  if (payload.compressed) LANEWAY_RETURN_IF_ERROR(Inflate(payload.bytes, kMaxControlBytes, bytes));
-  if (bytes.size() <= kMaxControlBytes) return std::string(bytes);
-  return absl::ResourceExhaustedError(Cat("the request has ", bytes.size(),
+absl::Status CheckControlSize(std::uint64_t bytes) {
+  if (bytes <= kMaxControlBytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(Cat("the request has ", bytes,
                                           " bytes, and the limit for all but inference is ",
                                           FormatBytes(kMaxControlBytes)));
+}
+
+absl::StatusOr<std::string> ControlBytes(const Payload& payload) {
+  absl::Cord bytes = payload.compressed ? absl::Cord() : payload.bytes;
+  if (payload.compressed) LANEWAY_RETURN_IF_ERROR(Inflate(payload.bytes, kMaxControlBytes, bytes));
+  LANEWAY_RETURN_IF_ERROR(CheckControlSize(bytes.size()));
+  return std::string(bytes);
 }
 
 absl::Status CheckIdSize(std::size_t bytes) {

@@ -26,7 +26,9 @@ std::uint64_t WireLimit(std::uint64_t max_message);
 // `most` bytes, and `out` then has the beginning.
 absl::Status Inflate(const absl::Cord& compressed, std::uint64_t most, absl::Cord& out);
 
-// The bytes of any request but an inference's. RESOURCE_EXHAUSTED if there are over 64 KiB.
+// RESOURCE_EXHAUSTED if any request but an inference's has over 64 KiB.
+absl::Status CheckControlSize(std::uint64_t bytes);
+// The bytes of such a request, which are held to that limit.
 absl::StatusOr<std::string> ControlBytes(const Payload& payload);
 
 // INVALID_ARGUMENT if a request's id is over kMaxIdBytes.

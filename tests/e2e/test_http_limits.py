@@ -84,6 +84,10 @@ CHUNKED = b"POST /v2/models/echo/infer HTTP/1.1\r\nTransfer-Encoding: chunked\r\
         (CHUNKED.replace(b"chunked", b"gzip") + b"\r\n" + LIVE, 501, "Transfer-Encoding"),
         (b"GET /" + b"a" * 9000, 431, "connections.metadata, 8KiB"),
         (b"GET /v2 HTTP/1.1\r\n" + b"A: b\r\n" * 1400 + b"\r\n", 431, "connections.metadata"),
+        (b"GET /v2 HTTP/1.1\r\n" + b"A: b\r\n" * 257 + b"\r\n", 431, "over 256 headers"),
+        (post_head(ECHO_PATH, MIB, "Origin: null"), 403, "web pages"),
+        (post_head("/v2/models/echo", MIB, "Expect: 100-continue"), 405, "takes GET"),
+        (post_head("/v2/repository/index", MIB), 413, "all but inference is 64KiB"),
         (CHUNKED + b"\r\n1;" + b"a" * 9000, 431, "connections.metadata"),
         (post_head(ECHO_PATH, 2**40, "Expect: 100-continue"), 413, "over 20MiB"),
         (CHUNKED + b"\r\nfffffff\r\n", 413, "over 20MiB"),
@@ -258,6 +262,24 @@ def test_tls_covers_this_port_too(serve, keys):  # noqa: F811
     assert echoed_over_tls(server, keys)
     with pytest.raises(ConnectionError):
         fetch(server, "/v2")
+
+
+def test_both_ports_take_the_same_ciphers(serve, keys):  # noqa: F811
+    server = serve({**tls_config(keys), **BASE}, *HTTP)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    context.set_alpn_protocols(["h2", "http/1.1"])
+
+    def shakes_hands(address):
+        plain = socket.create_connection(address.split(":"), PATIENCE)
+        with contextlib.suppress(ssl.SSLError, ConnectionError), context.wrap_socket(plain):
+            return True
+        return False
+
+    for ciphers, taken in {"ECDHE+AESGCM": True, "HIGH:!AESGCM:!CHACHA20": False}.items():
+        context.set_ciphers(ciphers)
+        assert (shakes_hands(server.address), shakes_hands(address_of(server))) == (taken, taken)
 
 
 def test_client_certificates_are_required_here_too(serve, keys):  # noqa: F811

@@ -1,5 +1,6 @@
 """The Open Inference Protocol over HTTP, through Triton's own client and through curl."""
 
+import gzip
 import json
 import subprocess
 import uuid
@@ -182,6 +183,8 @@ def test_every_type_comes_back_exactly_as_bytes_and_as_json(server, client, data
         ("FP32", "3.4028235e38", float(np.finfo("f4").max)),
         ("FP16", "1.00048828125001", 1 + 2**-10),  # Not so by way of a float.
         ("FP16", "1.00048828125", 1),
+        ("FP16", "2.98024e-8", 2**-24),  # Just over half of the least subnormal number.
+        ("FP16", "8.9406e-8", 2**-24),
         ("BF16", "1.00390625001", 1 + 2**-7),
         ("FP64", "123456789012345678901234567890", 1.2345678901234568e29),
     ],
@@ -251,6 +254,20 @@ def test_one_connection_carries_small_and_large_messages_in_turn(either, binary,
                 request_compression_algorithm=compression,
             )
             assert np.array_equal(result.as_numpy("y"), x)
+
+
+@pytest.mark.parametrize("size", [3, 100_000])
+def test_every_member_of_a_gzip_file_is_read(server, size):
+    first, second = (np.random.default_rng(seed).bytes(size) for seed in [1, 2])
+    packed, headers = gzip.compress(first), {**RAW, "Content-Encoding": "gzip"}
+    reply = fetch(server, path("echo"), packed + gzip.compress(second), headers)[1]
+    assert reply.endswith(b"}" + first + second)
+    assert "damaged" in refusal(server, path("echo"), packed + second, headers)[1]
+
+
+def test_takes_json_as_an_editor_on_windows_saves_it(server):
+    text = json.dumps(one_input("x", "UINT8", [7]), indent=2).replace("\n", "\r\n") + "\r\n"
+    assert ask(server, path("echo"), text.encode("utf-8-sig"))["outputs"][0]["data"] == [7]
 
 
 def test_many_connections_beside_grpc_each_get_their_own_answers(either):

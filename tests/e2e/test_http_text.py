@@ -11,7 +11,7 @@ import pytest
 from http_calls import HTTP, address_of, ask, begin, connect, events, post_head, refusal
 from http_models import SOURCES, chat_of, text_config
 from protocol import PATIENCE
-from servers import Server, echo_of, eventually
+from servers import PATIENT, Server, echo_of, eventually
 from triton_support import client_program
 
 CHAT = "/v1/chat/completions"
@@ -151,6 +151,15 @@ def test_an_embedding_that_cannot_be_given_is_refused_by_name(client, fields, st
         client.embeddings.create(**{"model": "embed", "input": "a", **fields})
     assert caught.value.status_code == status
     assert cause in caught.value.body["message"]
+
+
+def test_a_long_text_waits_to_be_decoded_in_its_models_lane(serve, tmp_path):
+    config = text_config(tmp_path, "embed")
+    config["models"][0]["lane"] = "fast"
+    hopeless = {"name": "bulk", "queue": {"timeout": "1us"}}
+    server = serve({**config, "lanes": [{"name": "fast", "queue": PATIENT}, hopeless]}, *HTTP)
+    reply = ask(server, "/v1/embeddings", {"input": "a" * 100_000, "model": "embed"})
+    assert reply["data"][0]["embedding"][0] == 100_000
 
 
 def test_a_chat_completion_joins_the_parts(client):
