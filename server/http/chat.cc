@@ -165,7 +165,7 @@ class ChatTranslator final : public Translator {
     return text;
   }
 
-  void AppendChunks(const ReplyPart& part, const std::string& text, std::string& body) {
+  void AppendChunks(const ReplyPart& part, const std::string& text, Body& body) {
     if (const bool first = !std::exchange(begun_, true); first || !text.empty()) {
       AppendEvent(body, [&](JsonWriter& json) {
         BeginCompletion(part, json).Object().Key("index").Integer(0).Key("delta").Object();

@@ -290,9 +290,9 @@ void Connection::Frame(Piece& piece) {
   }
   last_framed_ = piece.last;
   if (request_->is_head()) return;
-  if (!response.body.empty()) {
+  if (response.body.size() != 0) {
     if (chunked) AddOutput(absl::StrCat(absl::Hex(response.body.size()), "\r\n"));
-    AddOutput(std::move(response.body));
+    response.body.Drain([this](std::string block) { AddOutput(std::move(block)); });
     if (chunked) AddOutput("\r\n");
   }
   if (chunked && piece.last) AddOutput("0\r\n\r\n");

@@ -141,7 +141,7 @@ void WriteReplyParameters(const ReplyPart& part, JsonWriter& json) {
   json.EndObject();
 }
 
-void AppendEvent(std::string& body, absl::FunctionRef<void(JsonWriter&)> write) {
+void AppendEvent(Body& body, absl::FunctionRef<void(JsonWriter&)> write) {
   JsonWriter json(body += "data: ");
   write(json);
   body += "\n\n";

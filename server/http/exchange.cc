@@ -148,13 +148,16 @@ class Exchange final : public Sink, public std::enable_shared_from_this<Exchange
     if (std::exchange(ended_, true)) return;
     HttpResponse response = ErrorResponse(ErrorStyleOf(head_), status, retry_after);
     if (events_begun_) {
-      SendEvents("data: " + response.body + "\n\n", nullptr);
+      Body event = "data: ";
+      response.body.Drain([&](const std::string& block) { event += block; });
+      event += "\n\n";
+      SendEvents(std::move(event), nullptr);
     } else {
       responder_->Send(std::move(response));
     }
   }
 
-  void SendEvents(std::string events, std::shared_ptr<void> held) {
+  void SendEvents(Body events, std::shared_ptr<void> held) {
     HttpResponse part{.body = std::move(events),
                       .content_type = "text/event-stream; charset=utf-8"};
     if (!std::exchange(events_begun_, true)) {

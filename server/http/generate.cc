@@ -54,7 +54,7 @@ class GenerateTranslator final : public Translator {
  private:
   // A model that streams may be called so too, if it gives exactly one part.
   absl::Status EncodeOnlyPart(const ReplyPart& part, HttpResponse& response) {
-    if (part.silent == only_part_.empty()) {
+    if (part.silent == (only_part_.size() == 0)) {
       return absl::InvalidArgumentError(Cat("the model gave ",
                                             part.silent ? "no part" : "more than one part",
                                             ": call it with generate_stream"));
@@ -100,7 +100,7 @@ class GenerateTranslator final : public Translator {
 
   const bool events_;
   std::optional<std::string> id_;
-  std::string only_part_;
+  Body only_part_;
   std::map<std::string, WholeCharacters> texts_;  // By output.
 };
 

@@ -142,21 +142,17 @@ class InferTranslator final : public Translator {
     WriteReplyParameters(part, json);
     json.Key("outputs").Array();
     absl::InlinedVector<std::string_view, 2> binaries;
-    std::size_t binary_bytes = 0;
     for (const std::size_t index : part.chosen) {
       const TensorData& output = part.outputs[index];
       if (output.absent) continue;
       LANEWAY_RETURN_IF_ERROR(EncodeOutput(part.specs[index], output, json));
-      if (SendsBinary(part.specs[index].name)) {
-        binary_bytes += binaries.emplace_back(output.data).size();
-      }
+      if (SendsBinary(part.specs[index].name)) binaries.push_back(output.data);
     }
     json.EndArray().EndObject();
     if (binaries.empty()) return absl::OkStatus();
     response.content_type = "application/octet-stream";
     response.headers.emplace_back("Inference-Header-Content-Length",
                                   std::to_string(response.body.size()));
-    response.body.reserve(response.body.size() + binary_bytes);
     for (const std::string_view data : binaries) response.body += data;
     return absl::OkStatus();
   }

@@ -75,7 +75,9 @@ JsonWriter& JsonWriter::Escaped(std::string_view utf8) {
     if (c == '\n') {
       out_ += "\\n";
     } else if (byte < ' ') {
-      out_ += {'\\', 'u', '0', '0', kHex[byte / 16], kHex[byte % 16]};
+      out_ += "\\u00";
+      out_ += kHex[byte / 16];
+      out_ += kHex[byte % 16];
     } else {
       if (c == '"' || c == '\\') out_ += '\\';
       out_ += c;

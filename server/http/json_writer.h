@@ -8,13 +8,14 @@
 #include <string_view>
 
 #include "core/tensor/tensor.h"
+#include "server/http/body.h"
 
 namespace laneway::http {
 
-// Appends one value to a string, and puts in the commas.
+// Appends one value to a body, and puts in the commas.
 class JsonWriter {
  public:
-  explicit JsonWriter(std::string& out) : out_(out) {}
+  explicit JsonWriter(Body& out) : out_(out) {}
 
   JsonWriter& Object() { return Open('{'); }
   JsonWriter& EndObject() { return Shut('}'); }
@@ -41,7 +42,7 @@ class JsonWriter {
   template <typename T>
   absl::Status Numbers(DataType type, std::string_view data);
 
-  std::string& out_;
+  Body& out_;
   bool after_value_ = false;
 };
 

@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "server/http/body.h"
+
 namespace laneway::http {
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
@@ -37,7 +39,7 @@ struct HttpRequest {
 
 struct HttpResponse {
   int status = 200;
-  std::string body;
+  Body body;
   const char* content_type = "application/json";
   Headers headers;
 };

@@ -60,6 +60,6 @@ Request DecodeRequest(EncodedRequest encoded, Translator& translator, const Cata
 // The lane, the times and the ignored parameters, as the field "parameters" of an open object.
 void WriteReplyParameters(const ReplyPart& part, JsonWriter& json);
 // Adds a server-sent event whose data is what `write` writes.
-void AppendEvent(std::string& body, absl::FunctionRef<void(JsonWriter&)> write);
+void AppendEvent(Body& body, absl::FunctionRef<void(JsonWriter&)> write);
 
 }  // namespace laneway::http

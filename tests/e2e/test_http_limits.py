@@ -200,6 +200,17 @@ def test_a_claimed_length_and_a_parser_cost_no_connection(server):
     assert server.metric("connections_closed_total") == before
 
 
+def test_a_reply_of_json_takes_no_more_memory_than_its_length(serve):
+    server = serve({**BASE, "connections": {"memory": "80MiB", **UNHURRIED}}, *HTTP)
+    size = 8 * MIB - 1024
+    x = {"name": "x", "datatype": "UINT8", "shape": [size]}
+    text = json.dumps({"inputs": [{**x, "parameters": {"binary_data_size": size}}]}).encode()
+    headers = {"Inference-Header-Content-Length": len(text)}
+    response, body = fetch(server, ECHO_PATH, text + b"\xff" * size, headers)
+    assert response.status == 200
+    assert body.endswith(b'"data":[' + b"255," * (size - 1) + b"255]}]}")
+
+
 def test_a_full_queue_is_503_and_a_client_that_leaves_frees_its_place(scripted):
     server = scripted({"messages": 3, **PATIENT}, http=HTTP[1])
     server.hold()

@@ -69,10 +69,12 @@ Json EchoReply(http::Translator& translator, const ModelReport& model, const Val
     Refused(status);
     return nullptr;
   }
-  if (!response.headers.empty()) response.body.resize(std::stoul(response.headers[0].second));
-  if (!translator.SendsEvents()) return Json::parse(response.body);
+  std::string body;
+  response.body.Drain([&](const std::string& block) { body += block; });
+  if (!response.headers.empty()) body.resize(std::stoul(response.headers[0].second));
+  if (!translator.SendsEvents()) return Json::parse(body);
   Json events;
-  for (const absl::string_view line : absl::StrSplit(response.body, "\n\n", absl::SkipEmpty())) {
+  for (const absl::string_view line : absl::StrSplit(body, "\n\n", absl::SkipEmpty())) {
     const std::string event(line);
     Promise(event.starts_with("data: ") && event.find('\n') == std::string::npos, "one event");
     if (event != "data: [DONE]") events.push_back(Json::parse(event.substr(6)));
