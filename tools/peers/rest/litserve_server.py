@@ -1,7 +1,8 @@
 """Serves `embed` or `chat` of examples/service in LitServe, on OpenAI's route for it.
 
 It uses LitServe's plain interface, since its OpenAI specifications also validate each request and
-reply, which is slower.
+reply, which is slower. LitServe reads the annotations of its methods: `Request` and `Response` mean
+plain dicts, with no validation.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import litserve  # type: ignore[import-not-found]
+from fastapi import Request, Response  # type: ignore[import-not-found]
 
 
 class Api(litserve.LitAPI):  # type: ignore[misc]
@@ -23,7 +25,7 @@ class Api(litserve.LitAPI):  # type: ignore[misc]
 
 
 class Embed(Api):
-    def decode_request(self, request: dict[str, Any]) -> bytes:
+    def decode_request(self, request: Request) -> bytes:
         return str(request["input"]).encode()
 
     def predict(self, texts: bytes | list[bytes]) -> object:
@@ -31,20 +33,17 @@ class Embed(Api):
             return self.model([texts])["embedding"][0]
         return list(self.model(texts)["embedding"])
 
-    def encode_response(self, output: memoryview) -> dict[str, Any]:
+    def encode_response(self, output: memoryview) -> Response:
         item = {"object": "embedding", "index": 0, "embedding": base64.b64encode(output).decode()}
         return {"object": "list", "model": "embed", "data": [item]}
 
 
 class Chat(Api):
-    def decode_request(self, request: dict[str, Any]) -> dict[str, Any]:
-        return request
-
     def predict(self, request: dict[str, Any]) -> Iterator[Any]:
         prompt = request["messages"][-1]["content"].encode()
         yield from self.model([prompt], {"max_tokens": request["max_tokens"]})
 
-    def encode_response(self, parts: Iterator[Any]) -> Iterator[str]:
+    def encode_response(self, parts: Iterator[Any]) -> Response:
         for part in parts:
             choice = {"index": 0, "delta": {"content": part["text"]}}
             yield f"data: {json.dumps({'choices': [choice]})}\n\n"
@@ -57,6 +56,7 @@ def main() -> None:
     parser.add_argument("--device", required=True)
     for number in ["--port", "--instances", "--max-batch"]:
         parser.add_argument(number, type=int, required=True)
+    parser.add_argument("--batch-timeout", type=float, required=True)
     args = parser.parse_args()
     # LitServe stops its processes only at a KeyboardInterrupt.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -64,7 +64,11 @@ def main() -> None:
     if args.file.endswith("chat.py"):
         api = Chat(api_path="/v1/chat/completions", stream=True)
     else:
-        api = Embed(api_path="/v1/embeddings", max_batch_size=args.max_batch)
+        api = Embed(
+            api_path="/v1/embeddings",
+            max_batch_size=args.max_batch,
+            batch_timeout=args.batch_timeout,
+        )
     api.file = args.file
     server = litserve.LitServer(
         api, accelerator=args.device, devices=1, workers_per_device=args.instances, timeout=False

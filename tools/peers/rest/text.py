@@ -11,7 +11,7 @@ import json
 import signal
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -28,19 +28,18 @@ PROMPT, TOKENS = "Write a long story about a lighthouse.", 32
 GENERATIONS = 2  # At once, so that one is always waiting.
 
 
-def text_models(args: argparse.Namespace) -> list[Model]:
-    return [model for model in models_of(args) if model.name != "transcribe"]
+Start = Callable[[argparse.Namespace, list[Model]], contextlib.AbstractContextManager[Addresses]]
 
 
 @contextlib.contextmanager
-def laneway(args: argparse.Namespace) -> Iterator[Addresses]:
-    entries = [laneway_entry(model) for model in text_models(args)]
+def laneway(args: argparse.Namespace, models: list[Model]) -> Iterator[Addresses]:
+    entries = [laneway_entry(model) for model in models]
     with common.laneway(args, {"python": sys.executable, "models": entries}) as (_, address):
-        yield {model.name: address for model in text_models(args)}
+        yield {model.name: address for model in models}
 
 
 @contextlib.contextmanager
-def litserve(args: argparse.Namespace) -> Iterator[Addresses]:
+def litserve(args: argparse.Namespace, models: list[Model]) -> Iterator[Addresses]:
     """A server for each model, so that no event loop or queue is shared.
 
     `embed` has no batches, since LitServe's batching loop adds to the time of a lone message.
@@ -53,11 +52,11 @@ def litserve(args: argparse.Namespace) -> Iterator[Addresses]:
         command += [model.file, f"--device={args.device}", f"--port={port}"]
         batch = MAX_BATCH if model.name == "embed_many" else 1
         command += [f"--instances={model.instances}", f"--max-batch={batch}"]
+        command.append(f"--batch-timeout={args.batch_timeout if batch > 1 else 0}")
         ready = rf"(?s)((?:.*?Application startup complete){{{model.instances}}})"
         stack.enter_context(launch.running(command, args.output / f"{model.name}.log", ready))
         return f"127.0.0.1:{port}"
 
-    models = text_models(args)
     with contextlib.ExitStack() as stack:
         with ThreadPoolExecutor(len(models)) as pool:
             addresses = list(pool.map(start, models))
@@ -88,18 +87,26 @@ class Benchmark:
 
         return contextlib.closing(traffic.Client(connect, self.is_right))
 
-    def measure(self, addresses: Addresses) -> list[object]:
-        seconds = self.args.seconds
+    def measure(self, start: Start) -> list[object]:
+        """`embed_many` is served apart, since LitServe's batching loop takes a core while idle."""
+        args, seconds = self.args, self.args.seconds
+        models = {model.name: model for model in models_of(args)}
         chat = {"model": "chat", "messages": [{"role": "user", "content": PROMPT}]}
         body = json.dumps({**chat, "max_tokens": TOKENS, "stream": True}).encode()
-        with self.client(addresses, "embed") as client:
+        with (
+            start(args, [models["embed"], models["chat"]]) as addresses,
+            self.client(addresses, "embed") as client,
+        ):
             self.rate = self.rate or 0.1e6 / client.latencies(20, 1.5, 0).percentile(50)
             idle = client.latencies(self.rate, seconds, 1)
             with traffic.back_to_back(
                 addresses["chat"], "/v1/chat/completions", body, b"[DONE]\n\n", GENERATIONS
             ) as load:
                 loaded = client.latencies(self.rate, seconds, 1)
-        with self.client(addresses, "embed_many") as client:
+        with (
+            start(args, [models["embed_many"]]) as addresses,
+            self.client(addresses, "embed_many") as client,
+        ):
             client.saturated(seconds / 12)  # Each process meets its batch sizes.
             rate, refused = client.saturated(seconds / 4)
         errors = idle.errors + loaded.errors + load.errors + refused
@@ -113,15 +120,15 @@ def main() -> None:
     add = parser.add_argument
     add("--instances", type=int, default=1, help="each server's processes of embed, for latency")
     add("--many-instances", type=int, default=4, help="the same, for the saturated rate")
+    add("--batch-timeout", type=float, default=0, help="seconds that LitServe waits for a batch")
     add("--rate", type=float, default=0, help="texts a second; by default, a tenth of what fits")
     add("--seconds", type=float, default=60, help="of each latency")
     args = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     benchmark, rows = Benchmark(args), []
     for name, start in {"Laneway": laneway, "LitServe": litserve}.items():
-        with start(args) as addresses:
-            rows.append([name, *benchmark.measure(addresses)])
-            print(*rows[-1], file=sys.stderr, flush=True)
+        rows.append([name, *benchmark.measure(start)])
+        print(*rows[-1], file=sys.stderr, flush=True)
     print(f"Each latency is of {benchmark.rate:.1f} texts a second, for {args.seconds:g} s.\n")
     heading = ["Server", "Idle p50 µs", "Idle p99 µs", "Loaded p50 µs", "Loaded p99 µs"]
     common.print_table([*heading, "Generations a second", "Saturated rate", "Errors"], rows)
