@@ -41,6 +41,8 @@ std::string FormatHead(const HttpResponse& response) {
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-unused-return-value): Asio's calls also return the error that they store.
+
 void Connection::Completion::operator()(ErrorCode error, std::size_t bytes) const {
   if (self->state_ == State::kClosed) return;
   self->error_ = error;
@@ -372,5 +374,7 @@ void Connection::Linger() {
   input_.clear();
   socket_->async_read_some(input_.prepare(kQuickRead), Then(&Connection::Linger));
 }
+
+// NOLINTEND(bugprone-unused-return-value)
 
 }  // namespace laneway::http

@@ -29,6 +29,9 @@ absl::StatusOr<ssl::context> TlsContextFor(const TlsConfig& config) try {
   context.use_private_key(boost::asio::buffer(texts.key), ssl::context::pem);
   if (config.client_ca) {
     context.add_certificate_authority(boost::asio::buffer(texts.client_ca));
+    // As in gRPC, an authority need not be a root.
+    X509_STORE_set_flags(SSL_CTX_get_cert_store(context.native_handle()),
+                         X509_V_FLAG_PARTIAL_CHAIN);
     context.set_verify_mode(ssl::verify_peer | ssl::verify_fail_if_no_peer_cert);
   }
   return context;

@@ -5,6 +5,7 @@ import json
 import signal
 import socket
 import ssl
+import subprocess
 import time
 import zlib
 from http.client import HTTPSConnection
@@ -300,3 +301,15 @@ def test_client_certificates_are_required_here_too(serve, keys):  # noqa: F811
         with pytest.raises((ssl.SSLError, ConnectionError)):
             echoed_over_tls(server, keys, own)
     assert server.metric("requests_total") == 6
+
+
+def test_the_clients_authority_may_be_an_intermediate_one(serve, keys):  # noqa: F811
+    for name, issuer in {"team": "ca", "member": "team"}.items():
+        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2"
+        command += f" -subj /CN={name} -keyout {name}.key -out {name}.pem"
+        command += f" -CA {issuer}.pem -CAkey {issuer}.key"
+        subprocess.run(command.split(), cwd=keys, check=True, capture_output=True)
+    server = serve({**tls_config(keys, client_ca="team.pem"), **BASE}, *HTTP)
+    assert echoed_over_tls(server, keys, "member")
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        echoed_over_tls(server, keys, "client")

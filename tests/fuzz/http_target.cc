@@ -44,7 +44,7 @@ Catalog CatalogOfOneModel() {
 void CheckExactValues(const Json& request, const Json& reply) {
   for (const Json& output : reply.at("outputs")) {
     const auto datatype = output.at("datatype").get<std::string>();
-    if (!output.contains("data") || datatype.find("FP") == 0 || datatype == "BF16") continue;
+    if (!output.contains("data") || datatype.starts_with("FP") || datatype == "BF16") continue;
     for (const Json& input : request.at("inputs")) {
       if (input.at("name") != output.at("name") || input.at("shape").size() != 1) continue;
       const Json data = input.value("data", Json());
