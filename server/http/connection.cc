@@ -41,6 +41,8 @@ std::string FormatHead(const HttpResponse& response) {
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-unused-return-value): Asio's calls also return the error that they store.
+
 void Connection::Completion::operator()(ErrorCode error, std::size_t bytes) const {
   if (self->state_ == State::kClosed) return;
   self->error_ = error;
@@ -188,6 +190,8 @@ void Connection::Parse() {
     keep_alive_ = request_->keep_alive();
     server_.handler.Handle(request_->TakeRequest(), shared_from_this());
     Flush();
+  } else if (std::optional<HttpResponse> response = Screen()) {
+    RespondEarly(*std::move(response));
   } else if (request_->TakeExpectation()) {
     AddOutput("HTTP/1.1 100 Continue\r\n\r\n");
     Write();
@@ -203,17 +207,23 @@ void Connection::BeginResponse() {
   if (account_ != nullptr) account_->buffers = 0;
 }
 
+// A small request is read whole even if it will be refused, so that its connection can stay.
+std::optional<HttpResponse> Connection::Screen() {
+  if (request_->body_bytes() <= kLargeMessage) return std::nullopt;
+  return server_.handler.Screen(request_->head(), request_->body_bytes());
+}
+
 void Connection::Refuse(int status, const std::string& cause) {
-  std::optional<HttpResponse> response =
-      server_.handler.Refuse(request_->TakeRequest(), status, cause);
-  if (!response) {
-    Close();
-    return;
-  }
+  std::optional<HttpResponse> response = server_.handler.Refuse(request_->head(), status, cause);
+  response ? RespondEarly(*std::move(response)) : Close();
+}
+
+void Connection::RespondEarly(HttpResponse response) {
+  request_->TakeRequest();  // Nothing counts its body any longer, and so it must not stay.
   BeginResponse();
   keep_alive_ = false;
   refused_ = true;
-  Send(*std::move(response));
+  Send(std::move(response));
   Flush();
 }
 
@@ -282,9 +292,9 @@ void Connection::Frame(Piece& piece) {
   }
   last_framed_ = piece.last;
   if (request_->is_head()) return;
-  if (!response.body.empty()) {
+  if (response.body.size() != 0) {
     if (chunked) AddOutput(absl::StrCat(absl::Hex(response.body.size()), "\r\n"));
-    AddOutput(std::move(response.body));
+    response.body.Drain([this](std::string block) { AddOutput(std::move(block)); });
     if (chunked) AddOutput("\r\n");
   }
   if (chunked && piece.last) AddOutput("0\r\n\r\n");
@@ -364,5 +374,7 @@ void Connection::Linger() {
   input_.clear();
   socket_->async_read_some(input_.prepare(kQuickRead), Then(&Connection::Linger));
 }
+
+// NOLINTEND(bugprone-unused-return-value)
 
 }  // namespace laneway::http

@@ -5,6 +5,7 @@ import json
 import signal
 import socket
 import ssl
+import subprocess
 import time
 import zlib
 from http.client import HTTPSConnection
@@ -84,6 +85,10 @@ CHUNKED = b"POST /v2/models/echo/infer HTTP/1.1\r\nTransfer-Encoding: chunked\r\
         (CHUNKED.replace(b"chunked", b"gzip") + b"\r\n" + LIVE, 501, "Transfer-Encoding"),
         (b"GET /" + b"a" * 9000, 431, "connections.metadata, 8KiB"),
         (b"GET /v2 HTTP/1.1\r\n" + b"A: b\r\n" * 1400 + b"\r\n", 431, "connections.metadata"),
+        (b"GET /v2 HTTP/1.1\r\n" + b"A: b\r\n" * 257 + b"\r\n", 431, "over 256 headers"),
+        (post_head(ECHO_PATH, MIB, "Origin: null"), 403, "web pages"),
+        (post_head("/v2/models/echo", MIB, "Expect: 100-continue"), 405, "takes GET"),
+        (post_head("/v2/repository/index", MIB), 413, "all but inference is 64KiB"),
         (CHUNKED + b"\r\n1;" + b"a" * 9000, 431, "connections.metadata"),
         (post_head(ECHO_PATH, 2**40, "Expect: 100-continue"), 413, "over 20MiB"),
         (CHUNKED + b"\r\nfffffff\r\n", 413, "over 20MiB"),
@@ -196,6 +201,17 @@ def test_a_claimed_length_and_a_parser_cost_no_connection(server):
     assert server.metric("connections_closed_total") == before
 
 
+def test_a_reply_of_json_takes_no_more_memory_than_its_length(serve):
+    server = serve({**BASE, "connections": {"memory": "80MiB", **UNHURRIED}}, *HTTP)
+    size = 8 * MIB - 1024
+    x = {"name": "x", "datatype": "UINT8", "shape": [size]}
+    text = json.dumps({"inputs": [{**x, "parameters": {"binary_data_size": size}}]}).encode()
+    headers = {"Inference-Header-Content-Length": len(text)}
+    response, body = fetch(server, ECHO_PATH, text + b"\xff" * size, headers)
+    assert response.status == 200
+    assert body.endswith(b'"data":[' + b"255," * (size - 1) + b"255]}]}")
+
+
 def test_a_full_queue_is_503_and_a_client_that_leaves_frees_its_place(scripted):
     server = scripted({"messages": 3, **PATIENT}, http=HTTP[1])
     server.hold()
@@ -260,6 +276,24 @@ def test_tls_covers_this_port_too(serve, keys):  # noqa: F811
         fetch(server, "/v2")
 
 
+def test_both_ports_take_the_same_ciphers(serve, keys):  # noqa: F811
+    server = serve({**tls_config(keys), **BASE}, *HTTP)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    context.set_alpn_protocols(["h2", "http/1.1"])
+
+    def shakes_hands(address):
+        plain = socket.create_connection(address.split(":"), PATIENCE)
+        with contextlib.suppress(ssl.SSLError, ConnectionError), context.wrap_socket(plain):
+            return True
+        return False
+
+    for ciphers, taken in {"ECDHE+AESGCM": True, "HIGH:!AESGCM:!CHACHA20": False}.items():
+        context.set_ciphers(ciphers)
+        assert (shakes_hands(server.address), shakes_hands(address_of(server))) == (taken, taken)
+
+
 def test_client_certificates_are_required_here_too(serve, keys):  # noqa: F811
     server = serve({**tls_config(keys, client_ca="ca.pem"), **BASE}, *HTTP)
     assert echoed_over_tls(server, keys, "client")
@@ -267,3 +301,15 @@ def test_client_certificates_are_required_here_too(serve, keys):  # noqa: F811
         with pytest.raises((ssl.SSLError, ConnectionError)):
             echoed_over_tls(server, keys, own)
     assert server.metric("requests_total") == 6
+
+
+def test_the_clients_authority_may_be_an_intermediate_one(serve, keys):  # noqa: F811
+    for name, issuer in {"team": "ca", "member": "team"}.items():
+        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2"
+        command += f" -subj /CN={name} -keyout {name}.key -out {name}.pem"
+        command += f" -CA {issuer}.pem -CAkey {issuer}.key"
+        subprocess.run(command.split(), cwd=keys, check=True, capture_output=True)
+    server = serve({**tls_config(keys, client_ca="team.pem"), **BASE}, *HTTP)
+    assert echoed_over_tls(server, keys, "member")
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        echoed_over_tls(server, keys, "client")
