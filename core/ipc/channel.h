@@ -85,8 +85,9 @@ struct alignas(64) BatchRequest {
   std::uint32_t parameter_bytes;
   std::uint64_t generation;  // Tells the generations of one lane apart.
   std::array<TensorPlace, kMaxTensors> inputs;
-  // A JSON object, if there are any. Joined messages have none, and a model that was written for
-  // Triton gets a JSON array of their counts of rows instead.
+  // A JSON object, if there are any. A model that was written for Triton gets an array instead,
+  // which may be cut short: that object, and then [rows, id] for each message. One alone has 0
+  // rows.
   std::array<char, kMaxParameterBytes> parameters;
 };
 

@@ -113,7 +113,11 @@ int laneway_next(std::uint64_t* head) {
   return static_cast<int>((job->lane * kSlotsPerContext) + job->slot);
 }
 
-void laneway_finish(int more) { model_link->Finish(absl::OkStatus(), more); }
+// A negative `seconds` stands for the time since laneway_next returned.
+void laneway_finish(int more, double seconds) {
+  model_link->Finish(absl::OkStatus(), more,
+                     seconds < 0 ? std::nullopt : std::optional(FromSeconds(seconds)));
+}
 
 // `code` is gRPC's.
 void laneway_fail(int code, const char* cause) {

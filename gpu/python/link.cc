@@ -95,7 +95,8 @@ std::optional<ModelLink::Job> ModelLink::Next() {
   }
 }
 
-void ModelLink::Finish(const absl::Status& verdict, std::uint32_t more) {
+void ModelLink::Finish(const absl::Status& verdict, std::uint32_t more,
+                       std::optional<Duration> compute) {
   const Slot slot = channel_.slot(job_.lane, job_.slot);
   BatchResult& result = slot.result;
   result.serial = slot.request.serial;
@@ -104,7 +105,7 @@ void ModelLink::Finish(const absl::Status& verdict, std::uint32_t more) {
   result.own_process_uses_gpu = gates_.UsesCuda() ? 1 : 0;
   result.started = started_;
   result.finished = Clock::now();
-  result.times = {.compute = result.finished - started_};
+  result.times = {.compute = compute.value_or(result.finished - started_)};
   result.error.at(verdict.message().copy(result.error.data(), result.error.size() - 1)) = 0;
   if (setup_.lanes[job_.lane].polls) spins_until_ = result.finished + kPollingLinger;
   channel_.mailbox(job_.lane).completed.Push(job_.slot);

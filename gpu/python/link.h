@@ -34,7 +34,9 @@ class ModelLink {
   // gone.
   std::optional<Job> Next();
   // Hands back the batch that Next gave, whose outputs are in place. BatchResult explains `more`.
-  void Finish(const absl::Status& verdict, std::uint32_t more);
+  // `compute` is for outputs that another thread made, before the batch was taken.
+  void Finish(const absl::Status& verdict, std::uint32_t more,
+              std::optional<Duration> compute = {});
 
  private:
   ModelLink(WorkerSetup setup, Channel channel, ModelGates gates)

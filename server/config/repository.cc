@@ -100,7 +100,7 @@ const Backend& ChooseBackend(const pbtxt::Model& file, const fs::path& version) 
   if (found == kBackends.end() && named) found = std::ranges::find_if(kBackends, is_named);
   if (found != kBackends.end() && !found->handler.empty()) return *found;
   if (found == kBackends.end() && !named) {
-    throw Error(version.filename().native(),
+    throw Error("version " + version.filename().native(),
                 "has no model.onnx, model.pt or model.py, and no config.pbtxt names a backend");
   }
   const std::string which = found != kBackends.end() ? Cat("the backend ", Quote(found->backend))

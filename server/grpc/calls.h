@@ -58,6 +58,7 @@ class GrpcSink : public Sink {
 
  private:
   [[nodiscard]] bool HasHeader(const std::string& name, const std::string& value) const final;
+  [[nodiscard]] std::string_view RequestId() const final { return id_; }
 
   std::string id_;
 };

@@ -16,6 +16,17 @@ std::int64_t TotalRows(const Messages& messages) {
   return rows;
 }
 
+// BatchRequest::parameters has the format.
+std::string DescribeRequests(const Messages& messages) {
+  const std::string& parameters = messages.front()->parameters;
+  std::string text = '[' + (parameters.empty() ? "{}" : parameters);
+  for (const Message* message : messages) {
+    const std::int64_t rows = messages.size() > 1 ? message->rows() : 0;
+    text += ",[" + std::to_string(rows) + ',' + message->id_as_json + ']';
+  }
+  return text + ']';
+}
+
 // Calls `change` with each reshape, and the index of its tensor.
 void ForEachReshape(const std::vector<Reshape>& reshapes, const std::vector<TensorSpec>& specs,
                     auto change) {
@@ -62,12 +73,9 @@ void Batch::Fill() const {
                    if (messages.size() > 1) shape[0] = TotalRows(messages);
                    request.inputs.at(i).SetShape(reshape.ForModel(shape));
                  });
-  if (!spec.triton || messages.size() == 1) return;
-  std::string rows;
-  for (const Message* message : messages) {
-    rows += (rows.empty() ? '[' : ',') + std::to_string(message->rows());
-  }
-  request.parameter_bytes = (rows + ']').copy(request.parameters.data(), kMaxParameterBytes);
+  if (!spec.triton) return;
+  request.parameter_bytes =
+      DescribeRequests(messages).copy(request.parameters.data(), kMaxParameterBytes);
 }
 
 std::uint64_t Batch::AnswerBytes() const {
@@ -136,6 +144,7 @@ void Batch::WritePart(const absl::StatusOr<Tensors>& outputs, const BatchDone& d
   Message& message = *messages.front();
   message.generating = true;
   if (message.cancelled || (outputs.ok() && HasNoPartYet())) return;
+  message.gave_part = true;
   message.stop_cause = outputs.ok()
                            ? message.WritePart(*outputs, {done.started, done.times.compute})
                            : WithContext(outputs.status(), "model " + message.config().spec.name);

@@ -333,7 +333,9 @@ void ServingLane::Complete(const Batch& batch, bool flush_control) {
   const TimePoint now = Clock::now();
   BatchDone done = batch.Measure(now);
   const absl::StatusOr<Tensors> outputs = batch.ReadOutputs();
-  batch.RecordMetrics(done, !outputs.ok());
+  const bool more = batch.HasMore();
+  const bool only_waited = more && batch.HasNoPartYet();
+  if (!only_waited) batch.RecordMetrics(done, !outputs.ok());
   if (!outputs.ok() && batch.messages.size() > 1 && batch.first().config().rerun) {
     // Each is retried alone, so that one bad message fails no other.
     ++batch.first().metrics().split_batches;
@@ -346,14 +348,13 @@ void ServingLane::Complete(const Batch& batch, bool flush_control) {
   absl::InlinedVector<TimePoint, 8> received;
   for (const Message* message : batch.messages) {
     // For the lane's target, a streamed reply is as late as its first part.
-    if (!message->ends_message || message->generating) continue;
+    if (!message->ends_message || message->gave_part) continue;
     received.push_back(message->received - message->head_start);
   }
   done.received = received;
   done.failed = !outputs.ok();
-  const bool more = batch.HasMore();
   // A step that only ends a generation, or only waits, says nothing of what its steps cost.
-  if ((more && !batch.HasNoPartYet()) || !batch.first().generating) {
+  if (more ? !only_waited : !batch.first().gave_part && batch.step != Step::kStop) {
     control_.RecordBatch(lane_, batch.slot, done, now);
   }
   if (flush_control) control_.Flush();

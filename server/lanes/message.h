@@ -62,25 +62,27 @@ class Message {
       false;  // Whether its reply takes much more work than a copy of the outputs.
   Inputs inputs;
   std::string parameters;  // As JSON, if it has any and its model takes them.
+  std::string id_as_json;  // Its client's, for a pipeline or a model that was written for Triton.
   TimePoint received;
   Duration queue_timeout{};
   TimePoint deadline = TimePoint::max();
-  // For a step of a pipeline: whether the pipeline has been admitted, so that no bound of the queue
-  // refuses the step, and for how long the pipeline had been under way when the step was received.
+  // Whether it is work for a message that has been admitted, so that no bound of the queue refuses
+  // it: a later step of a pipeline, or a model's call to another.
   bool admitted = false;
-  Duration head_start{};
+  Duration head_start{};  // How long its pipeline had been under way when it was received.
 
   // The lane's. A cancellation may come before, during or after submission.
   std::atomic<MessageId> id = 0;
   std::atomic<bool> cancelled = false;
   std::atomic<bool> paused = false;  // While its client has yet to read its parts.
-  bool generating = false;           // Whether it has given a part.
-  absl::Status stop_cause;           // Why its generation is to end early, but for a cancellation.
-  Plan plan;                         // Set at dispatch, in the first message of a batch.
-  const Message* whole = nullptr;    // If this is a slice.
-  int losses = 0;                    // The workers that were lost while it was in a slot.
-  int kills = 0;                     // Those of them that SIGKILL ended.
-  bool ends_message = true;          // False for all slices, and steps, but the last.
+  bool generating = false;           // Whether it has had a step, and is to have more.
+  bool gave_part = false;
+  absl::Status stop_cause;         // Why its generation is to end early, but for a cancellation.
+  Plan plan;                       // Set at dispatch, in the first message of a batch.
+  const Message* whole = nullptr;  // If this is a slice.
+  int losses = 0;                  // The workers that were lost while it was in a slot.
+  int kills = 0;                   // Those of them that SIGKILL ended.
+  bool ends_message = true;        // False for all slices, and steps, but the last.
 };
 
 // The outcome of an error from validation or from a handler.

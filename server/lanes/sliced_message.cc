@@ -27,6 +27,7 @@ std::vector<Message*> SlicedMessage::Cut(Message& whole, std::int64_t count,
     slice.slow_to_answer = whole.slow_to_answer;
     slice.inputs = SliceRows(whole.inputs, first, own_rows);
     slice.parameters = whole.parameters;
+    slice.id_as_json = whole.id_as_json;
     slice.received = whole.received;
     slice.deadline = whole.deadline;
     slice.id = whole.id + static_cast<MessageId>(i);

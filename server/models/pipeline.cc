@@ -13,9 +13,9 @@ namespace {
 
 constexpr std::size_t kMaxStepsInAll = 256;
 
-// The configuration has made sure that there is one. Its state does not count, so that a fault in
-// one version never changes what a pipeline means.
-std::size_t IndexOfStep(const Catalog& catalog, const StepSpec& step) {
+// A model's state does not count, so that a fault in one version never changes what a pipeline
+// means.
+absl::StatusOr<std::size_t> IndexOfStep(const Catalog& catalog, const StepSpec& step) {
   std::optional<std::size_t> best;
   for (std::size_t i = 0; i < catalog.entries.size(); ++i) {
     const ModelConfig& model = catalog.config.models[i];
@@ -23,7 +23,8 @@ std::size_t IndexOfStep(const Catalog& catalog, const StepSpec& step) {
     if (step.version.value_or(model.version) != model.version) continue;
     if (!best || model.version > catalog.config.models[*best].version) best = i;
   }
-  return best.value();
+  if (best) return *best;
+  return absl::InvalidArgumentError(Cat("a pipeline's step ", step.model, " is not served"));
 }
 
 // Adds the steps of `inner`, a pipeline that stands in `place`.
@@ -126,7 +127,9 @@ absl::Status JoinPipelines(Catalog& catalog) {
     const ModelConfig& config = catalog.config.models[index];
     std::vector<std::size_t> models;
     models.reserve(config.spec.steps.size());
-    for (const StepSpec& step : config.spec.steps) models.push_back(IndexOfStep(catalog, step));
+    for (const StepSpec& step : config.spec.steps) {
+      LANEWAY_ASSIGN_OR_RETURN(models.emplace_back(), IndexOfStep(catalog, step));
+    }
     LANEWAY_RETURN_IF_ERROR(WithContext(JoinPipeline(catalog, index, models),
                                         Cat(config.origin, ": pipeline ", config.spec.name)));
   }

@@ -66,6 +66,8 @@ absl::Status Inference::ValidateAndRoute(Request request) {
                                                      service_->regions_));
     LANEWAY_RETURN_IF_ERROR(CheckStreaming());
     wants_end_ = request.wants_end;
+    admitted = request.from_model;
+    if (config().spec.triton || entry().pipeline) id_as_json = IdAsJson(sink_.RequestId());
     slow_to_answer = !valid_.classes.empty();
     if (!request.parameters.empty()) {
       LANEWAY_ASSIGN_OR_RETURN(parameters, ParametersFor(request, report()));
@@ -129,7 +131,8 @@ bool Inference::EnterModelQueue() {
 
 LaneChoice Inference::LaneAsked(std::uint64_t bytes, std::uint64_t priority) {
   routed_ = true;
-  if (const auto& own = config().repository) {
+  // The priority of a model's call is its caller's lane, and not one of the levels of its own.
+  if (const auto& own = config().repository; own && !admitted) {
     model_queue_ = own->QueueFor(priority);
     priority = own->LanePriority(priority, catalog->config.lanes.size());
   }

@@ -93,9 +93,13 @@ class ModelCalls::Caller {
  private:
   class Call final : public Sink {
    public:
-    Call(Caller& caller, std::uint64_t id, bool takes_parts)
-        : caller_(caller), id_(id), takes_parts_(takes_parts) {}
+    Call(Caller& caller, const Json& head)
+        : caller_(caller),
+          id_(head.at("id")),
+          request_id_(head.at("request_id").get<std::string>()),
+          takes_parts_(head.at("takes_parts")) {}
 
+    [[nodiscard]] std::string_view RequestId() const override { return request_id_; }
     [[nodiscard]] bool HasHeader(const std::string& /*name*/,
                                  const std::string& /*value*/) const override {
       return false;
@@ -126,6 +130,7 @@ class ModelCalls::Caller {
    private:
     Caller& caller_;
     const std::uint64_t id_;
+    const std::string request_id_;
     const bool takes_parts_;
   };
 
@@ -165,7 +170,7 @@ class ModelCalls::Caller {
     const std::string verb = head.at("verb");
     const std::uint64_t id = head.at("id");
     if (verb == "infer") {
-      Infer(id, RequestOf(head, std::move(data)), head.at("takes_parts"));
+      Infer(id, RequestOf(head, std::move(data)), std::make_shared<Call>(*this, head));
     } else if (verb == "cancel") {
       const Calls calls = Unanswered();
       if (calls.contains(id)) owner_.service_.Cancel(*calls.at(id));
@@ -188,8 +193,7 @@ class ModelCalls::Caller {
     }
   }
 
-  void Infer(std::uint64_t id, Request request, bool takes_parts) {
-    const auto call = std::make_shared<Call>(*this, id, takes_parts);
+  void Infer(std::uint64_t id, Request request, const std::shared_ptr<Call>& call) {
     {
       const MutexLock lock(mutex_);
       if (!calls_.emplace(id, call).second) throw std::invalid_argument("its id is in use");

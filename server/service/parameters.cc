@@ -54,6 +54,10 @@ absl::StatusOr<std::string> ParametersFor(const Request& request, const ModelRep
                                           " bytes as JSON, and the limit is ", kMaxParameterBytes));
 }
 
+std::string IdAsJson(std::string_view id) {
+  return nlohmann::json(id).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 std::string ReportIgnoredParameters(const Request& request, const ModelReport& model) {
   std::set<std::string_view> names;
   for (const Parameter& parameter : request.parameters) {

@@ -214,11 +214,13 @@ PipelineRun::Action PipelineRun::BeginStep(std::size_t index) {
     return [] {};
   }
   if (step->report().takes_parameters) step->parameters = whole_.parameters;
-  step->admitted = std::exchange(admitted_, true);
-  step->received = step->admitted ? Clock::now() : whole_.received;
+  step->id_as_json = whole_.id_as_json;
+  const bool later = std::exchange(admitted_, true);
+  step->admitted = later || whole_.admitted;
+  step->received = later ? Clock::now() : whole_.received;
   step->head_start = step->received - whole_.received;
   // The whole has met its queue timeout once its first step has.
-  step->queue_timeout = step->admitted ? whole_.catalog->config.load_limit : whole_.queue_timeout;
+  step->queue_timeout = later ? whole_.catalog->config.load_limit : whole_.queue_timeout;
   step->deadline = whole_.deadline;
   step->slow_to_answer = whole_.slow_to_answer;
   step->ends_message = index == pipeline_->stream.value_or(states_.size() - 1);

@@ -55,7 +55,7 @@ struct Request {
   std::vector<RequestedOutput> outputs;  // Empty for all of them.
   std::vector<Parameter> parameters;     // Those that Laneway itself does not act on.
   bool wants_end = false;   // Whether the end of a streamed reply is to be sent, as an empty part.
-  bool from_model = false;  // A model that is running makes it, and so a drain does not refuse it.
+  bool from_model = false;  // A model that is running makes it, so no drain or queue refuses it.
 
   absl::Status malformed;  // It could not be decoded at all, and so counts against no model.
   absl::Status fault;      // It was decoded, and breaks a rule of its protocol.

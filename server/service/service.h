@@ -22,6 +22,8 @@ class Sink {
   virtual ~Sink() = default;
 
   [[nodiscard]] virtual bool HasHeader(const std::string& name, const std::string& value) const = 0;
+  // The `id` that its client gave the request, if any.
+  [[nodiscard]] virtual std::string_view RequestId() const { return {}; }
   // Whether it can carry a reply of several parts.
   [[nodiscard]] virtual bool TakesParts() const = 0;
   // Message explains it. It is called under a lane's lock.

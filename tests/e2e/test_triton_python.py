@@ -1,14 +1,16 @@
 """A model.py that was written for Triton."""
 
 import json
+import re
 import signal
 
 import numpy as np
 import pytest
+import tritonclient.http as triton_http
 from protocol import failure, outputs, request
 from python_models import text_request, texts_of
-from repositories import add_model, each_request, settings, tensors
-from servers import FREE_PORTS, Server, eventually, laneway, write_config
+from repositories import HTTP, add_model, each_request, ensemble, settings, tensors
+from servers import FREE_PORTS, PATIENT, Server, eventually, laneway, write_config
 
 DECOUPLED = "model_transaction_policy {decoupled: true}\n"
 BATCHED = "max_batch_size: 8 dynamic_batching {}\n"
@@ -93,7 +95,11 @@ def server(tmp_path_factory):
     add_model(root, "completed", source=COMPLETED)
     add_model(root, "gather", tensors(dims="[1, 1]"), GATHER)
     add_model(root, "streaming_gather", tensors(dims="[1, 1]") + DECOUPLED, GATHER)
-    with Server(folder, settings(root)) as started:
+    add_model(
+        root, "named", tensors(gives="STRING"), each_request("reply(y=[request.request_id()])")
+    )
+    add_model(root, "named_whole", ensemble(("named", "x", "y")) + tensors(gives="STRING"))
+    with Server(folder, settings(root), *HTTP) as started:
         yield started
 
 
@@ -125,6 +131,30 @@ def test_an_output_keeps_its_own_shape_and_others_are_dropped(server):
     reply = server.client.infer(text_request("code", code))
     assert [(each.name, [*each.shape]) for each in reply.outputs] == [("y", [2, 1])]
     assert texts_of(reply) == [b"1.5", "é".encode()]
+
+
+def test_a_request_has_its_id_on_either_port_and_through_an_ensemble(server):
+    sent = ints("named_whole", 0)
+    sent.id = 'a "b" é'
+    assert texts_of(server.client.infer(sent)) == [sent.id.encode()]
+    address = re.search(r"HTTP on http://(\S+)", server.banner)[1]
+    with triton_http.InferenceServerClient(address) as client:
+        x = triton_http.InferInput("x", [1], "INT32").set_data_from_numpy(np.int32([0]))
+        assert client.infer("named", [x], request_id="7").as_numpy("y").tolist() == [b"7"]
+
+
+def test_a_model_imports_its_neighbours_by_either_kind_of_name(server):
+    (server.folder / "models/code/7/helper.py").write_text("value = 3")
+    before = (
+        "import importlib; importlib.invalidate_caches(); import helper; from .helper import value"
+    )
+    assert say(server, "[helper.value, value]", before) == [3, 3]
+
+
+def test_the_cost_of_a_decoupled_model_is_the_time_between_its_responses(server):
+    code = "time.sleep(0.05); send(reply(y=['a']), FINAL)"
+    [only] = parts(server, text_request("streaming_code", code))
+    assert only.infer_response.parameters["compute_us"].int64_param >= 50_000
 
 
 def test_tensors_pass_through_dlpack(server):
@@ -270,6 +300,14 @@ def test_a_batch_is_a_list_of_its_own_requests(serve, tmp_path, response, expect
     calls = [server.admit(ints("m", *rows)) for rows in [[[1]], [[2], [3]], [[4]]]]
     (folder / "1/go").touch()
     assert [outputs(call.result())["y"].tolist() for call in calls] == expected
+
+
+def test_a_full_queue_does_not_refuse_the_call_of_a_running_model(serve, tmp_path):
+    root = tmp_path / "models"
+    add_model(root, "completed", source=COMPLETED)
+    add_model(root, "m", tensors(), each_request(f"{CALL.format('completed', '[x]')}.exec()"))
+    server = serve(settings(root, lanes=[{"name": "only", "queue": {"messages": 1, **PATIENT}}]))
+    assert outputs(server.client.infer(ints("m", 1)))["y"].tolist() == [[2]]
 
 
 def test_a_drain_lets_a_model_make_its_calls_and_then_finalises_it(serve, tmp_path):

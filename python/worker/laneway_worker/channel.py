@@ -67,8 +67,9 @@ class Channel:
         index: int = self._library.laneway_next(self.head)
         return self._slots[index] if index >= 0 else None
 
-    def finish(self, more: int) -> None:
-        self._library.laneway_finish(more)
+    def finish(self, more: int, seconds: float = -1) -> None:
+        """`seconds` is the compute time of outputs that another thread has made."""
+        self._library.laneway_finish(more, ctypes.c_double(seconds))
 
     def fail(self, code: Code, cause: str) -> None:
         self._library.laneway_fail(int(code), _encode(cause))

@@ -40,7 +40,7 @@ def _takes_options(model_class: type) -> bool:
     return names[:1] == ["options"] if dataclasses.is_dataclass(model_class) else bool(names)
 
 
-def _run_file(file: str) -> types.ModuleType:
+def _run_file(file: str, package: str = "") -> types.ModuleType:
     """Runs the file as a module, from its source, so that no stale bytecode can stand for it."""
     sys.argv = [file]
     sys.path[0] = str(Path(file).parent)
@@ -50,6 +50,7 @@ def _run_file(file: str) -> types.ModuleType:
         name = "laneway_model"
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = file
+    module.__package__ = package
     exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(module))
     return module
 

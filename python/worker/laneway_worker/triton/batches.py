@@ -2,14 +2,13 @@
 
 import asyncio
 import inspect
-import itertools
 
 import numpy as np
 
 from ..channel import LAST, Slot
 from ..errors import ModelError, log
 from .calls import server
-from .model import LoadedModel
+from .model import LoadedModel, Message
 from .outbox import Activity, Outbox, Outputs, read_response
 
 
@@ -41,13 +40,12 @@ class BatchRunner:
         self._model.finalize()
 
     def _run(self, slot: Slot, parameter_bytes: int) -> Outputs:
-        inputs, extra = self._model.read(slot, parameter_bytes)
-        if isinstance(extra, dict):
-            return self._execute([inputs], extra)[0]
+        messages = self._model.read(slot, parameter_bytes)
+        if len(messages) == 1:
+            return self._execute(messages)[0]
         if self._joins:
-            ends = itertools.pairwise(itertools.accumulate(extra, initial=0))
-            parts = [{name: array[a:b] for name, array in inputs.items()} for a, b in ends]
-            if (joined := self._join(self._execute(parts, {}), extra)) is not None:
+            rows = [message.rows for message in messages]
+            if (joined := self._join(self._execute(messages), rows)) is not None:
                 return joined
             self._joins = False
             log(
@@ -68,11 +66,11 @@ class BatchRunner:
             joined[name] = np.concatenate(arrays)
         return joined
 
-    def _execute(self, messages: list[Outputs], parameters: object) -> list[Outputs]:
+    def _execute(self, messages: list[Message]) -> list[Outputs]:
         outboxes = [Outbox(self._activity) for _ in messages]
         requests = [
-            self._model.request(inputs, parameters, outbox)
-            for inputs, outbox in zip(messages, outboxes, strict=True)
+            self._model.request(message, outbox)
+            for message, outbox in zip(messages, outboxes, strict=True)
         ]
         responses = self._model.instance.execute(requests)
         if inspect.isawaitable(responses):
@@ -90,7 +88,9 @@ class BatchRunner:
     def _await_response(self, outbox: Outbox) -> Outputs:
         with self._activity.changed:
             self._activity.changed.wait_for(lambda: outbox.items or outbox.closed)
-            item = outbox.items[0] if outbox.items else ModelError("the model sent no response")
+            item = (
+                outbox.items[0].value if outbox.items else ModelError("the model sent no response")
+            )
         if isinstance(item, ModelError):
             raise item
         return item

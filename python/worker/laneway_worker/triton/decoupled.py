@@ -4,18 +4,21 @@ import asyncio
 import inspect
 import queue
 import threading
+import time
 
-from ..channel import BEGIN, LAST, MORE, NO_PART_YET, STOP, Slot
+from ..channel import BEGIN, LAST, MORE, NO_PART_YET, STOP
 from ..errors import ModelError
 from .calls import server
-from .model import LoadedModel
-from .outbox import Activity, Outbox, Outputs
+from .model import LoadedModel, Message
+from .outbox import Activity, Item, Outbox
+from .requests import InferenceRequest
 
 # While no request has a response, this is how long one round of their steps takes. A new request,
 # or a cancellation, is seen after that at the latest.
 _IDLE_ROUND_SECONDS = 0.005
+_NOTHING = Item({}, seconds=-1)
 
-_Job = tuple[int, Outputs, object, Outbox]  # Its lane, its inputs and its parameters.
+_Job = tuple[int, Message, Outbox]  # The number is its lane.
 
 
 class DecoupledRunner:
@@ -37,12 +40,11 @@ class DecoupledRunner:
                 self._execute(*job)
         self._model.finalize()
 
-    def _execute(self, lane: int, inputs: Outputs, parameters: object, outbox: Outbox) -> None:
+    def _execute(self, lane: int, message: Message, outbox: Outbox) -> None:
         if outbox.cancelled:
             return
-        server().lane = lane
         # It is held until an exception has been reported, which says more than a dropped sender.
-        request = self._model.request(inputs, parameters, outbox)
+        request = self._begin(lane, message, outbox)
         try:
             self._check_result(self._model.instance.execute([request]))
         except BaseException as error:
@@ -55,15 +57,17 @@ class DecoupledRunner:
             tasks.add(task)
             task.add_done_callback(tasks.discard)
 
-    async def _execute_async(
-        self, lane: int, inputs: Outputs, parameters: object, outbox: Outbox
-    ) -> None:
-        server().lane = lane
-        request = self._model.request(inputs, parameters, outbox)
+    async def _execute_async(self, lane: int, message: Message, outbox: Outbox) -> None:
+        request = self._begin(lane, message, outbox)
         try:
             self._check_result(await self._model.instance.execute([request]))
         except (Exception, SystemExit) as error:
             outbox.put(self._model.explain(error), last=True)
+
+    def _begin(self, lane: int, message: Message, outbox: Outbox) -> InferenceRequest:
+        server().lane = lane
+        outbox.working_since = time.monotonic()
+        return self._model.request(message, outbox)
 
     def _check_result(self, result: object) -> None:
         if result is not None and (not isinstance(result, list) or any(result)):
@@ -77,10 +81,13 @@ class DecoupledRunner:
             try:
                 if step == BEGIN:
                     self._outboxes[key] = Outbox(self._activity)
-                    inputs, parameters = self._model.read(slot, parameter_bytes)
-                    self._jobs.put((lane, inputs, parameters, self._outboxes[key]))
-                end = self._step(slot, None if step == STOP else self._outboxes[key])
-                channel.finish(end)
+                    [message] = self._model.read(slot, parameter_bytes)
+                    self._jobs.put((lane, message, self._outboxes[key]))
+                item, end = (_NOTHING, LAST) if step == STOP else self._take(self._outboxes[key])
+                if isinstance(item.value, ModelError):
+                    raise item.value
+                self._model.write(slot, item.value)
+                channel.finish(end, item.seconds)
             except Exception as error:
                 end, failure = LAST, self._model.explain(error)
                 channel.fail(failure.code, str(failure))
@@ -90,14 +97,7 @@ class DecoupledRunner:
             outbox.cancel()
         self._jobs.put(None)
 
-    def _step(self, slot: Slot, outbox: Outbox | None) -> int:
-        item, end = self._take(outbox) if outbox else ({}, LAST)
-        if isinstance(item, ModelError):
-            raise item
-        self._model.write(slot, item)
-        return end
-
-    def _take(self, outbox: Outbox) -> tuple[Outputs | ModelError, int]:
+    def _take(self, outbox: Outbox) -> tuple[Item, int]:
         """It waits only if nothing has happened since this request's last step."""
         activity = self._activity
         with activity.changed:
@@ -112,5 +112,5 @@ class DecoupledRunner:
                 activity.record()
             outbox.events_seen = activity.events
             if outbox.closed and not outbox.items and (item is None or outbox.ends_with_item):
-                return item or {}, LAST
-            return ({}, NO_PART_YET) if item is None else (item, MORE)
+                return item or _NOTHING, LAST
+            return (_NOTHING, NO_PART_YET) if item is None else (item, MORE)

@@ -16,14 +16,15 @@ from .model import LoadedModel
 
 
 def load(
-    channel: Channel, file: str, run_file: Callable[[str], ModuleType]
+    channel: Channel, file: str, run_file: Callable[[str, str], ModuleType]
 ) -> tuple[Declaration, Callable[[], None]]:
     """What the model takes and gives, and the function that serves it."""
     setup, triton = channel.setup, channel.setup["triton"]
     calls.connect(setup)
     sys.modules["triton_python_backend_utils"] = utils
+    # The version's folder is a package too, so that relative imports work.
     sys.path.insert(1, triton["folder"])
-    model_class = getattr(run_file(file), "TritonPythonModel", None)
+    model_class = getattr(run_file(file, str(triton["version"])), "TritonPythonModel", None)
     if not isinstance(model_class, type) or not hasattr(model_class, "execute"):
         raise ModelError("it has no class named TritonPythonModel with a method execute")
 

@@ -3,15 +3,24 @@
 import json
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from ..channel import MAX_RANK, Channel, Slot
+from ..channel import MAX_RANK, Channel, Code, Slot
 from ..declaration import Declaration
 from ..errors import ModelError, describe, log_traceback
 from ..tensors import Spec, read_inputs, write_outputs
 from .outbox import InferenceResponseSender, Outbox, Outputs
 from .requests import InferenceRequest
 from .values import Tensor
+
+
+@dataclass(frozen=True)
+class Message:
+    inputs: Outputs
+    parameters: dict[str, Any]
+    request_id: str
+    rows: int = 0  # Only where messages are joined.
 
 
 class LoadedModel:
@@ -21,21 +30,35 @@ class LoadedModel:
         self._declared = declared
         self._file = file
 
-    def read(self, slot: Slot, parameter_bytes: int) -> tuple[Outputs, Any]:
-        """The inputs, and either a message's parameters or the rows of each joined message."""
+    def read(self, slot: Slot, parameter_bytes: int) -> list[Message]:
+        """The messages of a batch. BatchRequest in core/ipc/channel.h describes the text."""
         inputs = read_inputs(slot, self._declared.inputs)
-        return inputs, json.loads(bytes(slot.parameters[:parameter_bytes]) or b"{}")
+        try:
+            parameters, *listed = json.loads(bytes(slot.parameters[:parameter_bytes]))
+        except ValueError:
+            cause = f"the request's parameters and id take over {len(slot.parameters)} bytes"
+            raise ModelError(cause, Code.RESOURCE_EXHAUSTED) from None
+        parameters = {name: value for name, value in parameters.items() if value is not None}
+        if len(listed) == 1:
+            return [Message(inputs, parameters, listed[0][1])]
+        messages, first = [], 0
+        for rows, request_id in listed:
+            own = {name: array[first : first + rows] for name, array in inputs.items()}
+            messages.append(Message(own, parameters, request_id, rows))
+            first += rows
+        return messages
 
-    def request(self, inputs: Outputs, parameters: Any, outbox: Outbox) -> InferenceRequest:
+    def request(self, message: Message, outbox: Outbox) -> InferenceRequest:
         request = InferenceRequest(
+            request_id=message.request_id,
             inputs=[
-                Tensor(spec.name, inputs[spec.name], spec.type)
+                Tensor(spec.name, message.inputs[spec.name], spec.type)
                 for spec in self._declared.inputs
-                if spec.name in inputs
+                if spec.name in message.inputs
             ],
             requested_output_names=self.output_names(),
             model_name=self.channel.setup["name"],
-            parameters={name: value for name, value in parameters.items() if value is not None},
+            parameters=message.parameters,
         )
         request.sender = InferenceResponseSender(outbox)
         return request

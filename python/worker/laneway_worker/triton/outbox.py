@@ -2,7 +2,8 @@
 
 import collections
 import threading
-from typing import Any
+import time
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -14,6 +15,11 @@ TRITONSERVER_RESPONSE_COMPLETE_FINAL = 1
 _MAX_UNSENT_PARTS = 1024
 
 Outputs = dict[str, NDArray[Any]]
+
+
+class Item(NamedTuple):
+    value: Outputs | ModelError
+    seconds: float  # What the model took to make it.
 
 
 class Activity:
@@ -43,22 +49,25 @@ class Outbox:
 
     def __init__(self, activity: Activity) -> None:
         self.activity = activity
-        self.items: collections.deque[Outputs | ModelError] = collections.deque()
+        self.items: collections.deque[Item] = collections.deque()
         self.closed = False
         self.ends_with_item = False  # Whether the final flag came with a response.
         self.cancelled = False
         self.events_seen = -1
+        self.working_since = time.monotonic()
 
     def put(self, item: Outputs | ModelError | None, last: bool) -> None:
         """It waits while a client is far behind, and does nothing after the last."""
+        seconds = time.monotonic() - self.working_since
         with self.activity.changed:
             self.activity.changed.wait_for(
                 lambda: last or self.cancelled or len(self.items) < _MAX_UNSENT_PARTS
             )
             if item is not None and not self.closed and not self.cancelled:
-                self.items.append(item)
+                self.items.append(Item(item, seconds))
                 self.ends_with_item = last
             self.closed = self.closed or last
+            self.working_since = time.monotonic()
             self.activity.record()
 
     def cancel(self) -> None:

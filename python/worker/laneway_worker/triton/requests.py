@@ -167,6 +167,7 @@ class InferenceRequest:
                 version=str(self._version) if self._version >= 0 else "",
                 priority=server().lane + 1,
                 timeout_us=self._timeout,
+                request_id=as_text(self._id),
                 takes_parts=bool(decoupled),
                 inputs=inputs,
                 outputs=self._outputs,

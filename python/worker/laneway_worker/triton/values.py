@@ -150,11 +150,11 @@ def as_parameters(given: dict[str, Any] | str | None) -> dict[str, Any]:
 class InferenceResponse:
     def __init__(
         self,
-        output_tensors: Iterable[Tensor] = (),
+        output_tensors: Iterable[Tensor] | None = None,
         error: TritonError | str | None = None,
         parameters: dict[str, Any] | None = None,
     ) -> None:
-        self._outputs = list(output_tensors)
+        self._outputs = list(output_tensors or ())
         if not all(isinstance(each, Tensor) for each in self._outputs):
             raise TritonModelException("each of output_tensors must be a Tensor")
         self._error = TritonError(error) if isinstance(error, str) else error
