@@ -77,6 +77,7 @@ class Exchange final : public Sink, public std::enable_shared_from_this<Exchange
     });
   }
 
+  [[nodiscard]] std::string_view RequestId() const override { return translator_->RequestId(); }
   [[nodiscard]] bool TakesParts() const override { return translator_->TakesParts(); }
 
   void Write(const ReplyPart& part) override {

@@ -36,6 +36,9 @@ class GenerateTranslator final : public Translator {
     decoding.ApplyParameters();
   }
 
+  [[nodiscard]] std::string_view RequestId() const override {
+    return id_ ? *id_ : std::string_view();
+  }
   [[nodiscard]] bool SendsEvents() const override { return events_; }
 
   absl::Status Encode(const ReplyPart& part, HttpResponse& response) override {

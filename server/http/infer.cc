@@ -127,6 +127,9 @@ class InferTranslator final : public Translator {
     decoding.ApplyParameters();
   }
 
+  [[nodiscard]] std::string_view RequestId() const override {
+    return id_ ? *id_ : std::string_view();
+  }
   [[nodiscard]] bool TakesParts() const override { return false; }
 
   [[nodiscard]] bool SendsBinary(const std::string& output) const override {

@@ -23,6 +23,7 @@ class Translator {
   // decoding.h has what it reads and fills in. It throws Rejection.
   virtual void Decode(Decoding& decoding) = 0;
 
+  [[nodiscard]] virtual std::string_view RequestId() const { return {}; }
   // Whether it takes a reply of several parts, and whether it sends each as server-sent events.
   [[nodiscard]] virtual bool TakesParts() const { return true; }
   [[nodiscard]] virtual bool SendsEvents() const { return false; }
