@@ -94,7 +94,7 @@ def server(tmp_path_factory):
         {"name": "inner", "steps": ["first", "copy"], "outputs": [tensor("z"), tensor("y")]},
         {"name": "narrow", "steps": ["first", "pair"]},
         {"name": "only", "steps": ["copy"]},
-        {"name": "shout", "steps": ["words", "upper"]},
+        {"name": "shout", "steps": ["words", "upper"], "lane": "bulk"},
     ]
     with Server(folder, config_of(*models, model_control=True)) as started:
         yield started
@@ -175,6 +175,20 @@ def test_later_steps_run_on_each_part_of_a_stream(server):
     assert [texts_of(part)[0].decode() for part in parts if part.outputs] == [
         word.upper() for word in words
     ]
+
+
+def test_a_stream_that_waits_for_its_turn_loses_no_part(server):
+    """A reply with no id is kept back until the one before it has ended, and so is paused."""
+    stream = server.client.stream()
+    stream.send(ints("chain", 100))
+    eventually((server.folder / "first.reached").exists)
+    before = server.metric("part_interval_seconds_count", model="shout")
+    stream.send(text_request("shout", " ".join(map(str, range(50)))))
+    stream.close()
+    eventually(lambda: server.metric("part_interval_seconds_count", model="shout") >= before + 15)
+    (server.folder / "first").touch()
+    _, *parts = stream
+    assert [int(texts_of(each.infer_response)[0]) for each in parts] == list(range(50))
 
 
 def test_a_failure_after_a_stream_stops_it(server):

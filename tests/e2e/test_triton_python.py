@@ -26,7 +26,8 @@ def initialize(self, args):
     self.args = args
 def execute(self, requests):
     [request] = requests
-    names = {**globals(), "self": self, "request": request, "send": request.get_response_sender().send}
+    names = {**globals(), "self": self, "request": request}
+    names["send"] = request.get_response_sender().send
     exec(first(request)[0], names)
     result = names.get("result")
     names.clear()
@@ -173,7 +174,8 @@ def test_auto_complete_config_needs_no_file(server):
     [
         ("raise pb.TritonModelException('no')", "INTERNAL", "TritonModelException: no"),
         (
-            "result = [pb.InferenceResponse(error=pb.TritonError('odd', pb.TritonError.INVALID_ARG))]",
+            "error = pb.TritonError('odd', pb.TritonError.INVALID_ARG)\n"
+            "result = [pb.InferenceResponse(error=error)]",
             "INVALID_ARGUMENT",
             "model code: odd",
         ),
@@ -308,6 +310,27 @@ def test_a_full_queue_does_not_refuse_the_call_of_a_running_model(serve, tmp_pat
     add_model(root, "m", tensors(), each_request(f"{CALL.format('completed', '[x]')}.exec()"))
     server = serve(settings(root, lanes=[{"name": "only", "queue": {"messages": 1, **PATIENT}}]))
     assert outputs(server.client.infer(ints("m", 1)))["y"].tolist() == [[2]]
+
+
+def test_a_process_that_is_lost_takes_its_calls_and_its_metrics_with_it(serve, tmp_path):
+    root = tmp_path / "models"
+    add_model(root, "code", CODE, OBEDIENT)
+    counter = add_model(root, "counter", tensors() + DECOUPLED, COUNTER) / "1"
+    server = serve(settings(root))
+    code = f"""
+pb.MetricFamily("own", "", pb.MetricFamily.GAUGE).Metric().set(1)
+{CALL.format("counter", [-1])}.exec(decoupled=True)
+wait("go")
+os.abort()
+"""
+    call = server.client.begin(text_request("code", code))
+    eventually((counter / "waiting").exists)
+    assert "own" in {each.name for each in server.samples()}
+    (root / "code/1/go").touch()
+    assert "ended its worker" in failure(call)[1]
+    eventually((counter / "cancelled").exists)
+    assert "own" not in {each.name for each in server.samples()}
+    assert say(server, "pb.is_model_ready('counter')")
 
 
 def test_a_drain_lets_a_model_make_its_calls_and_then_finalises_it(serve, tmp_path):

@@ -38,6 +38,8 @@ class BatchRunner:
             else:
                 channel.finish(LAST)
         self._model.finalize()
+        if self._loop is not None:
+            self._loop.close()
 
     def _run(self, slot: Slot, parameter_bytes: int) -> Outputs:
         messages = self._model.read(slot, parameter_bytes)

@@ -120,7 +120,7 @@ class Tensor:
     def __dlpack__(self, **_: object) -> object:
         if self.datatype == "BYTES":
             raise TritonModelException("DLPack has no type for strings")
-        array = np.require(self._array, requirements="CW")
+        array = np.require(self._array, requirements=["C", "W"])
         if self.datatype == "BF16" and "torch" in sys.modules:
             return sys.modules["torch"].from_numpy(array.astype(np.float32)).bfloat16().__dlpack__()
         return array.__dlpack__()
