@@ -13,7 +13,7 @@ absl::StatusOr<std::unique_ptr<FrontEnds>> FrontEnds::Start(Service& service,
                                                             ConnectionMetrics& metrics) {
   auto ends = std::make_unique<FrontEnds>(server.config, metrics);
   const FrontEnd::Wiring wiring{service, server, requests, ends->connections_, ends->monitor_};
-  const absl::Status started = [&]() -> absl::Status {
+  absl::Status started = [&]() -> absl::Status {
     LANEWAY_ASSIGN_OR_RETURN(ends->grpc_, GrpcFrontEnd::Start(wiring));
     if (!server.config.http) return absl::OkStatus();
     LANEWAY_ASSIGN_OR_RETURN(ends->http_, http::StartFrontEnd(wiring));

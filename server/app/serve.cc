@@ -93,7 +93,7 @@ absl::Status Run(ServerParts& parts, const ConfigSource& source, Signals& signal
     scrape.Counter("log_lines_dropped_total", "Lines that standard error did not take in time.", {},
                    DroppedLogLines());
   });
-  const absl::Status opened =
+  absl::Status opened =
       endpoint.ok() ? parts.gated.Listen(front_end->grpc_address().ToString()) : endpoint.status();
   if (!opened.ok()) {
     parts.requests.Close();
