@@ -1,13 +1,24 @@
 #include "core/ipc/gate_signal.h"
 
+#include <optional>
+
 #include "core/base/status.h"
 
 namespace laneway {
 namespace {
 
-constexpr std::size_t kMaxGatedLanes = 32;  // One bit each.
 constexpr std::size_t kClaimsStride = 128;
 constexpr std::size_t kSignalBytes = std::size_t{64} << 10U;
+
+void ShowWork(const std::vector<GateSignal::Page>& pages, std::size_t lane, LaneWork work) {
+  for (const GateSignal::Page& page : pages) {
+    if (work.elsewhere || (work.in_shared_worker && !page.of_shared_worker)) {
+      page.memory->word &= ~GatePage::IdleBit(lane);
+    } else {
+      page.memory->word |= GatePage::IdleBit(lane);
+    }
+  }
+}
 
 }  // namespace
 
@@ -34,11 +45,16 @@ void GateSignal::SetWork(std::size_t lane, std::size_t lane_count, LaneWork work
       claims(later) &= ~bit;
     }
   }
-  for (const auto pages = pages_->Get(); const Page& page : *pages) {
-    if (work.elsewhere || (work.in_shared_worker && !page.of_shared_worker)) {
-      page.memory->word &= ~GatePage::IdleBit(lane);
-    } else {
-      page.memory->word |= GatePage::IdleBit(lane);
+  processes_->work.at(lane) = work;
+  ShowWork(*processes_->pages.Get(), lane, work);
+}
+
+void GateSignal::SetPages(std::vector<Page> pages) {
+  processes_->pages.Set(pages);
+  for (std::size_t lane = 0; lane < GatePage::kLanes; ++lane) {
+    // If the lane's work changes meanwhile, this may have written over the lane's own write.
+    for (std::optional<LaneWork> shown; shown != processes_->work.at(lane).load();) {
+      ShowWork(pages, lane, shown.emplace(processes_->work.at(lane)));
     }
   }
 }

@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -39,8 +40,8 @@ class GateSignal {
 
   // Work of `lane` closes the gates of the lanes from there to `lane_count`.
   void SetWork(std::size_t lane, std::size_t lane_count, LaneWork work) const;
-  // One thread at a time may call this. A new page misses the work that has already begun.
-  void SetPages(std::vector<Page> pages) { pages_->Set(std::move(pages)); }
+  // One thread at a time may call this. Work that has already begun closes a new page's gate too.
+  void SetPages(std::vector<Page> pages);
   // Opens every gate, whatever a broken worker has written here.
   void Clear() const;
 
@@ -51,12 +52,18 @@ class GateSignal {
   [[nodiscard]] int fd() const { return fd_.get(); }
 
  private:
+  static constexpr std::size_t kMaxGatedLanes = 32;  // One bit each.
+
+  struct Processes {
+    Published<std::vector<Page>> pages;
+    std::array<std::atomic<LaneWork>, kMaxGatedLanes> work{};
+  };
+
   GateSignal(Fd fd, MappedFile memory) : fd_(std::move(fd)), memory_(std::move(memory)) {}
 
   Fd fd_;
   MappedFile memory_;
-  std::unique_ptr<Published<std::vector<Page>>> pages_ =
-      std::make_unique<Published<std::vector<Page>>>();
+  std::unique_ptr<Processes> processes_ = std::make_unique<Processes>();
 };
 
 }  // namespace laneway

@@ -111,6 +111,12 @@ def test_a_program_waits_only_while_a_more_urgent_lane_has_work(serve, run, tmp_
     assert f"{row['pid']} " in server.command("status").stdout.partition("GATED")[2]
 
 
+def test_a_program_that_starts_beside_urgent_work_waits_for_it(serve, run, tmp_path):
+    server = serve(config(tmp_path))
+    with server.holding(script(HOLD)):
+        assert run(server).is_held_back()
+
+
 def test_a_programs_children_are_gated(serve, run, tmp_path):
     server = serve(config(tmp_path))
     child = run(server, command=("sh", "-c", '"$0" -c "$1"; exit', sys.executable, PROGRAM))
