@@ -93,6 +93,7 @@ void EnterLaunch(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     case LANEWAY_ID(cuGraphLaunch):
     case LANEWAY_ID(cuGraphLaunch_ptsz):
       launch(ArgumentsOf<cuGraphLaunch_params>(call).hStream, LANEWAY_ID(cuGraphLaunch_ptsz));
+      CountGatesOf(ArgumentsOf<cuGraphLaunch_params>(call).hGraph);
       break;
     case LANEWAY_ID(cuLaunchCooperativeKernelMultiDevice): {
       const auto& given = ArgumentsOf<cuLaunchCooperativeKernelMultiDevice_params>(call);

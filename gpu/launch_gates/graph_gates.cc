@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "gpu/launch_gates/driver.h"
@@ -31,6 +32,7 @@ struct GatePlan {
   // Places among the graph's nodes: of those that get a gate, and of each child graph's first.
   std::vector<std::size_t> before;
   std::map<CUgraphNode, std::size_t> children;
+  std::size_t gates = 0;  // That the driver took.
 };
 
 struct InsertedGate {
@@ -125,6 +127,12 @@ std::chrono::nanoseconds TimeOf(const Node& node) {
   return kNeverRun;
 }
 
+void SayThatGatesAreMissing(const std::string& cause) {
+  static std::once_flag once;
+  std::call_once(
+      once, [&] { Say("a CUDA graph of this process pauses only at its launch, since " + cause); });
+}
+
 // `nodes` are those of the plan's graph, from the place `first` on.
 void Insert(const std::vector<Node>& nodes, const GatePlan& plan, std::size_t first = 0) {
   CUstreamBatchMemOpParams operation{};
@@ -137,8 +145,14 @@ void Insert(const std::vector<Node>& nodes, const GatePlan& plan, std::size_t fi
     if (place < first || place - first >= nodes.size()) continue;
     InsertedGate made{nodes[place - first]};
     const std::optional<Edges> edges = EdgesInto(made.next.node);
-    if (!edges || LANEWAY_CU(cuGraphAddBatchMemOpNode, &made.gate, made.next.graph,
-                             edges->from.data(), edges->from.size(), &wait) != CUDA_SUCCESS) {
+    if (!edges) {
+      SayThatGatesAreMissing("the driver does not list its edges");
+      return;
+    }
+    const CUresult added = LANEWAY_CU(cuGraphAddBatchMemOpNode, &made.gate, made.next.graph,
+                                      edges->from.data(), edges->from.size(), &wait);
+    if (added != CUDA_SUCCESS) {
+      SayThatGatesAreMissing("adding a wait gave CUDA error " + std::to_string(added));
       return;
     }
     // The old edges order nothing now, but a plain chain launches faster without its own.
@@ -162,6 +176,8 @@ void Restore() {
 
 void BeforeInstantiate(CUcontext context, CUgraph graph) {
   planned = {context, WaitIn(context)};
+  if (context == nullptr && IsGated())
+    SayThatGatesAreMissing("it was made with no current context");
   if (planned.wait.address == 0) return;
   const std::vector<Node> nodes = NodesOf(graph);
   LaunchSpacing spacing;
@@ -178,6 +194,7 @@ void BeforeInstantiate(CUcontext context, CUgraph graph) {
 void AfterInstantiate(CUgraphExec made) {
   if (made != nullptr && !inserted.empty()) {
     Membership::Get()->NoteWaitOf(planned.wait.lane);
+    planned.gates = inserted.size();
     const std::lock_guard lock(Known().mutex);
     Known().plans[made] = planned;
   }
@@ -197,6 +214,12 @@ void BeforeUpdate(CUgraphExec executable, CUgraphNode child, CUgraph graph) {
 }
 
 void AfterUpdate() { Restore(); }
+
+void CountGatesOf(CUgraphExec executable) {
+  const std::lock_guard lock(Known().mutex);
+  const auto found = Known().plans.find(executable);
+  if (found != Known().plans.end()) Membership::Get()->page().gates += found->second.gates;
+}
 
 void ForgetGraph(CUgraphExec executable) {
   const std::lock_guard lock(Known().mutex);

@@ -15,6 +15,8 @@ void AfterInstantiate(CUgraphExec made);
 void BeforeUpdate(CUgraphExec executable, CUgraphNode child, CUgraph graph);
 void AfterUpdate();
 
+// Adds the gates within `executable` to the process's count.
+void CountGatesOf(CUgraphExec executable);
 void ForgetGraph(CUgraphExec executable);
 
 }  // namespace laneway::gates

@@ -56,7 +56,8 @@ def test_every_way_to_launch_is_gated_and_goes_on(server, program, way):
         assert [process.stdout.readline() for _ in range(steps)][-1] == f"{steps - 1}\n"
         launches = steps if "graph" in way else 64 * steps
         eventually(lambda: counted(server, process, "launches") >= launches)
-        assert counted(server, process, "gates") >= steps
+        # At most 12 kernels share a gate, within a graph too.
+        assert counted(server, process, "gates") >= 64 // 12 * steps
 
 
 FRAMEWORKS = {

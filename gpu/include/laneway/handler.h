@@ -179,7 +179,7 @@ struct LanewayLane {
 
   /* From version 1.1. Makes the work enqueued after it wait while a more urgent lane has any, for a
    * bounded time. It costs some 3 microseconds of device time, and nothing in a mode without gates.
-   * Call it between the launches of a model that runs eagerly; graphs get their gates anyway. */
+   * Graphs get gates anyway, and so do eager launches, unless a profiler is attached. */
   void (*yield)(const LanewayLane* lane);
   void* tile_gate; /* For laneway/tiles.cuh; NULL where kernels should not pause. */
 
