@@ -1,6 +1,5 @@
 #include "server/grpc/reply.h"
 
-#include <google/protobuf/arena.h>
 #include <google/protobuf/io/coded_stream.h>
 
 #include <array>
@@ -16,6 +15,7 @@ using inference::ModelInferResponse;
 using inference::ModelStreamInferResponse;
 
 constexpr const char* kFinalParameter = "triton_final_response";
+constexpr std::size_t kUsualParameters = 3;  // Every reply has lane, queue_us and compute_us.
 
 // These two are for a field with a length, and a number below 16.
 std::size_t FieldSize(std::size_t bytes) {
@@ -34,13 +34,14 @@ void BeginField(std::uint32_t number, std::size_t bytes, std::string& wire) {
 }  // namespace
 
 std::string EncodeReply(const ReplyPart& part, const std::string& id, bool streamed) {
-  alignas(8) std::array<char, 2048> block;  // NOLINT(*-member-init): the arena's to write.
-  google::protobuf::Arena arena(block.data(), block.size());
-  ModelInferResponse& head = *ModelInferResponse::default_instance().New(&arena);
+  // Building its map anew would be a third of the work. Every field is set or cleared below.
+  thread_local ModelInferResponse head;
+  head.clear_outputs();
   head.set_model_name(part.model);
   head.set_model_version(std::to_string(part.version));
   head.set_id(id);
   auto& parameters = *head.mutable_parameters();
+  if (parameters.size() > kUsualParameters) parameters.clear();
   parameters["lane"].set_string_param(part.lane);
   parameters["queue_us"].set_int64_param(part.queued / std::chrono::microseconds(1));
   parameters["compute_us"].set_int64_param(part.compute / std::chrono::microseconds(1));
@@ -57,13 +58,16 @@ std::string EncodeReply(const ReplyPart& part, const std::string& id, bool strea
     output.mutable_shape()->Add(part.outputs[index].shape.begin(), part.outputs[index].shape.end());
     size += FieldSize(part.outputs[index].data.size());
   }
-  size += head.ByteSizeLong();
+  const std::size_t head_size = head.ByteSizeLong();
+  size += head_size;
 
   // Fields may follow a serialised message, so the tensors need never be copied into one.
   std::string wire;
   wire.reserve(FieldSize(size));
   if (streamed) BeginField(ModelStreamInferResponse::kInferResponseFieldNumber, size, wire);
-  head.AppendToString(&wire);
+  wire.resize(wire.size() + head_size);
+  head.SerializeWithCachedSizesToArray(
+      reinterpret_cast<std::uint8_t*>(&wire[wire.size() - head_size]));
   for (const std::size_t index : part.chosen) {
     if (part.outputs[index].absent) continue;
     const std::string_view data = part.outputs[index].data;

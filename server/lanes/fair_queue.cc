@@ -20,7 +20,7 @@ void FairQueue::Admit(const Ticket& ticket) {
 void FairQueue::Push(Ticket ticket) {
   const Key key = KeyOf(ticket);
   shares_[ticket.model].waiting_cost += ticket.cost;
-  expiries_.emplace(ticket.expires, key);
+  expiries_.emplace_hint(expiries_.end(), ticket.expires, key);
   waiting_.emplace_hint(waiting_.end(), key, std::move(ticket));
 }
 
