@@ -6,6 +6,20 @@
 #include "core/base/units.h"
 
 namespace laneway {
+namespace {
+
+bool IsStuck(const WorkerInstance& worker, TimePoint now) {
+  const auto waits = [&](std::size_t lane) {
+    return worker.lanes[lane].running_since.load() <= now - Watchdog::kStalledAfter &&
+           !worker.HasCompleted(lane);
+  };
+  for (std::size_t later = 1; later < worker.lanes.size(); ++later) {
+    if (waits(later)) return waits(0);
+  }
+  return false;
+}
+
+}  // namespace
 
 void Watchdog::Listen(const WorkerInstance& worker, TimePoint now) {
   // A long gap between checks means that the server was stopped too.
@@ -32,6 +46,7 @@ int Watchdog::WatchTurns(const WorkerInstance& worker, TimePoint now) {
 std::optional<WorkerFault> Watchdog::Check(const WorkerInstance& worker, const Catalog& catalog,
                                            TimePoint now) {
   Listen(worker, now);
+  stuck_ = catalog.report.device.kind == DeviceKind::kCuda && IsStuck(worker, now);
   if (silence_ >= kFrozenAfter && !worker.process->IsBeingDebugged()) {
     return WorkerFault{
         Cat("the worker was ended, since it had been frozen for ", FormatDuration(kFrozenAfter))};

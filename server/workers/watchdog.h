@@ -27,6 +27,9 @@ class Watchdog {
                                    TimePoint now);
   // As of the last check.
   [[nodiscard]] bool stalled() const { return silence_ >= kStalledAfter; }
+  // Whether the GPU has held the batches of the first lane and of a later one for as long. After a
+  // trap the driver can take seconds to report the fault, and the heartbeat goes on meanwhile.
+  [[nodiscard]] bool stuck() const { return stuck_; }
 
  private:
   void Listen(const WorkerInstance& worker, TimePoint now);
@@ -36,6 +39,7 @@ class Watchdog {
   TimePoint last_progress_;
   std::uint32_t heartbeat_ = 0;
   Duration silence_{};
+  bool stuck_ = false;
   TimePoint last_check_;
   // A new model's warm-up in a lane, which may hold up the batches that follow it there.
   struct WarmUpTime {

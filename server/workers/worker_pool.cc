@@ -90,7 +90,7 @@ void WorkerPool::Divert(std::size_t worker, bool diverted) {
   Member& member = members_[worker];
   member.diverted = diverted;
   if (!member.running()) return;
-  const bool wanted = diverted || member.watchdog.stalled();
+  const bool wanted = diverted || member.watchdog.stalled() || member.watchdog.stuck();
   if (member.instance->diverted.exchange(wanted) != wanted) lanes_.Notify();
 }
 

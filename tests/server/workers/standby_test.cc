@@ -39,6 +39,22 @@ TEST_F(StandbyTest, OutlivesTheRegularWorkerAndIsReplacedGently) {
   EXPECT_EQ(StandbyStatus().restarts, 1);
 }
 
+TEST_F(StandbyTest, TakesTheFirstLaneWhileTheGpuFinishesNothingForTheRegularWorker) {
+  Start("streams", "auto");
+  RegularInstance().lanes[0].running_since = now_;
+  Pass(Watchdog::kStalledAfter + milliseconds(100));
+  EXPECT_FALSE(RegularInstance().diverted) << "the first lane's own batch may be a long one";
+  RegularInstance().lanes[1].running_since = now_;
+  Pass(Watchdog::kStalledAfter - milliseconds(100));
+  EXPECT_FALSE(RegularInstance().diverted);
+  Pass(milliseconds(200));
+  EXPECT_TRUE(RegularInstance().diverted);
+  EXPECT_FALSE(Regular().killed);
+  RegularInstance().lanes[0].running_since = TimePoint::max();
+  Pass(milliseconds(20));
+  EXPECT_FALSE(RegularInstance().diverted);
+}
+
 TEST_F(StandbyTest, IsReplacedAtOnceAndBeforeAnyReloadIfBothAreLost) {
   Start("streams", "auto");
   Regular().answers = false;
