@@ -7,6 +7,8 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Otherwise GCC inlines no function of external linkage into position-independent code.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-semantic-interposition>)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # The build tree mirrors an installation, so `laneway` finds its worker and handlers the same way
