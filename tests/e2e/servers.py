@@ -80,7 +80,15 @@ class Server:
             flags = ("--config", write_config(folder, config), *flags)
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(
-                [LANEWAY, "serve", "--exit-with-stdin", "--listen", listen, *FREE_PORTS[2:], *flags],
+                [
+                    LANEWAY,
+                    "serve",
+                    "--exit-with-stdin",
+                    "--listen",
+                    listen,
+                    *FREE_PORTS[2:],
+                    *flags,
+                ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

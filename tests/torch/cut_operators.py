@@ -74,7 +74,11 @@ CASES = {
     ),
     "layer with a bias": (
         f.linear,
-        lambda: (random(9001, 4096, dtype=FP16), random(8192, 4096, dtype=FP16), random(8192, dtype=FP16)),
+        lambda: (
+            random(9001, 4096, dtype=FP16),
+            random(8192, 4096, dtype=FP16),
+            random(8192, dtype=FP16),
+        ),
     ),
     "batched product": (
         with_gradients(torch.bmm),
@@ -132,7 +136,9 @@ def compare(function, make_inputs):
             set_lane(0)
             error = (found - expected).abs().max().item() / expected.abs().max().item()
             set_lane(1)
-            assert error <= max(2 * torch.finfo(found.dtype).eps, 2e-3 * (found.dtype == FP32)), error
+            assert error <= max(2 * torch.finfo(found.dtype).eps, 2e-3 * (found.dtype == FP32)), (
+                error
+            )
 
 
 if __name__ == "__main__":
