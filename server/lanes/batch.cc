@@ -82,11 +82,15 @@ std::uint64_t Batch::AnswerBytes() const {
   const TensorPlace& last = memory().result.outputs.at(first().report().outputs.size() - 1);
   // Letting go of a large request is slow too, and the last slice answers for the whole.
   const std::uint64_t bytes = std::max(last.offset + last.bytes, TotalBytes(first().inputs));
+  std::uint64_t held = 0;
+  for (const Message* message : messages) {
+    held += (message->whole != nullptr ? message->whole : message)->pipeline_bytes;
+  }
   const Message* whole = first().whole;
   const std::int64_t parts = whole != nullptr ? (whole->rows() / first().rows()) + 1 : 1;
   constexpr std::uint64_t kSlowAnswerFactor = 64;
   const bool slow = std::ranges::any_of(messages, &Message::slow_to_answer);
-  return bytes * static_cast<std::uint64_t>(parts) * (slow ? kSlowAnswerFactor : 1);
+  return std::max(bytes * static_cast<std::uint64_t>(parts), held) * (slow ? kSlowAnswerFactor : 1);
 }
 
 absl::StatusOr<Tensors> Batch::ReadOutputs() const {

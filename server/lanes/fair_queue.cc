@@ -59,7 +59,8 @@ void FairQueue::Slice(const Ticket& whole, std::uint64_t count) {
                        .slice = true,
                        .standby = rest.standby,
                        .own_process = rest.own_process,
-                       .own_process_uses_gpu = rest.own_process_uses_gpu};
+                       .own_process_uses_gpu = rest.own_process_uses_gpu,
+                       .waiting_pid = rest.waiting_pid};
     rest.bytes -= slice.bytes;
     rest.cost -= slice.cost;
     Push(slice);

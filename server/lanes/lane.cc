@@ -70,12 +70,13 @@ Ticket ServingLane::TicketFor(const Message& message) const {
                 .received = message.received,
                 .standby = message.entry().in_standby,
                 .own_process = message.config().spec.has_own_process(),
-                .own_process_uses_gpu = message.entry().live->own_process_uses_gpu};
+                .own_process_uses_gpu = message.entry().live->own_process_uses_gpu,
+                .waiting_pid = message.waiting_pid};
   if (message.report().rows_independent) {
     const ModelSpec& spec = message.config().spec;
     ticket.rows = message.rows();
     // A batch has one set of parameters.
-    ticket.max_rows = message.parameters.empty() ? spec.max_batch : 0;
+    ticket.max_rows = message.parameters.empty() && message.waiting_pid == 0 ? spec.max_batch : 0;
     // A batch is no larger than a slice.
     const std::int64_t slice_rows = spec.slice_rows.value_or(0);
     if (slice_rows > 0) ticket.max_rows = std::min(ticket.max_rows, slice_rows);
@@ -421,7 +422,8 @@ void ServingLane::Attach(const std::shared_ptr<WorkerInstance>& worker) {
   Update([&](Work& work) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     DropRefused(work);  // This worker has not loaded their models.
     const std::optional<std::size_t> model = worker->role.model;
-    const std::size_t position = model ? scheduler_.AddWorker(*model) : worker->role.position;
+    const std::size_t position =
+        model ? scheduler_.AddWorker(*model, worker->process->pid()) : worker->role.position;
     links_.resize(std::max(links_.size(), position + 1), WorkerLink(lane_));
     links_[position].Attach(worker);
   });

@@ -114,7 +114,7 @@ TimePoint LaneScheduler::next_expiry() const {
   return std::min(queue_.next_expiry(), paused != nullptr ? paused->expires : TimePoint::max());
 }
 
-std::uint32_t LaneScheduler::AddWorker(std::size_t model) {
+std::uint32_t LaneScheduler::AddWorker(std::size_t model, int pid) {
   // A removed worker's slot stays taken while its last batch is being answered.
   auto worker = static_cast<std::uint32_t>(workers_.size());
   if (Idle(kVacant)) {
@@ -122,7 +122,7 @@ std::uint32_t LaneScheduler::AddWorker(std::size_t model) {
   }
   workers_.resize(std::max<std::size_t>(workers_.size(), worker + 1));
   slots_.resize(workers_.size() * limits_.slots);
-  workers_[worker] = {.group = kOwn + model, .open = false};
+  workers_[worker] = {.group = kOwn + model, .open = false, .pid = pid};
   return worker;
 }
 
@@ -182,6 +182,7 @@ bool LaneScheduler::TakesOrdinary(Group group) const {
 LaneScheduler::SlotOffer LaneScheduler::OfferFrom(std::uint32_t worker, const Ticket& ticket,
                                                   TimePoint now) const {
   SlotOffer offer{.ticket = &ticket};
+  if (ticket.waiting_pid != 0 && ticket.waiting_pid == workers_[worker].pid) return offer;
   bool free = false;
   TimePoint ends = workers_[worker].began;
   for (std::uint32_t slot = (worker + 1) * limits_.slots; slot-- > worker * limits_.slots;) {

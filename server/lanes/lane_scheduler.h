@@ -62,7 +62,7 @@ class LaneScheduler {
   void SetOpen(std::uint32_t worker, bool open) { workers_.at(worker).open = open; }
   void SetReserved(std::uint32_t slot, bool reserved) { slots_.at(slot).reserved = reserved; }
   // Returns the number of a new worker for one model, which is not yet open.
-  std::uint32_t AddWorker(std::size_t model);
+  std::uint32_t AddWorker(std::size_t model, int pid);
   // Removes and returns the generations that such a worker had between their steps.
   std::vector<MessageId> RemoveWorker(std::uint32_t worker);
   // Whether the standby is to take all that it can.
@@ -150,6 +150,7 @@ class LaneScheduler {
   struct WorkerState {
     Group group = kRegular;
     bool open = true;
+    int pid = 0;      // Only for a model's own.
     TimePoint began;  // When the worker's running batch began, as near as is known.
   };
 

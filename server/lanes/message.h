@@ -50,6 +50,11 @@ class Message {
   [[nodiscard]] const ModelReport& report() const { return catalog->report.models[model]; }
   [[nodiscard]] const CatalogEntry& entry() const { return catalog->entries[model]; }
   [[nodiscard]] RouteMetrics& metrics() const { return (*entry().metrics)[lane]; }
+  // Whether its model is from a Triton repository, and has a max_batch_size.
+  [[nodiscard]] bool has_batch_dimension() const {
+    const auto& own = config().repository;
+    return own && (own->max_batch_size > 0 || report().max_batch_size > 0);
+  }
   // Only for a model whose rows are independent.
   [[nodiscard]] std::int64_t rows() const { return inputs[0].shape[0]; }
 
@@ -58,8 +63,8 @@ class Message {
   std::size_t model = 0;
   std::size_t lane = 0;
   bool routed_by_cost = false;
-  bool slow_to_answer =
-      false;  // Whether its reply takes much more work than a copy of the outputs.
+  // Whether its reply takes much more work than a copy of the outputs.
+  bool slow_to_answer = false;
   Inputs inputs;
   std::string parameters;  // As JSON, if it has any and its model takes them.
   std::string id_as_json;  // Its client's, for a pipeline or a model that was written for Triton.
@@ -70,6 +75,9 @@ class Message {
   // it: a later step of a pipeline, or a model's call to another.
   bool admitted = false;
   Duration head_start{};  // How long its pipeline had been under way when it was received.
+  // The tensors that its pipeline holds, which its answer may go on to send or free.
+  std::atomic<std::uint64_t> pipeline_bytes = 0;
+  int waiting_pid = 0;  // A process of its own model that waits for it, and so cannot run it.
 
   // The lane's. A cancellation may come before, during or after submission.
   std::atomic<MessageId> id = 0;

@@ -31,7 +31,8 @@ struct Ticket {
   bool standby = false;      // Whether the standby worker may run it.
   bool own_process = false;  // Whether only its model's own workers can.
   bool own_process_uses_gpu = false;
-  int losses = 0;  // The workers that were lost with it. After one, it is a suspect.
+  int waiting_pid = 0;  // If not 0, the own worker with this process may not run it.
+  int losses = 0;       // The workers that were lost with it. After one, it is a suspect.
 };
 
 }  // namespace laneway

@@ -35,9 +35,7 @@ ClassLabels LabelsOf(const Catalog& catalog, std::size_t model, std::size_t outp
 
 bool HasRowsOfClasses(const Message& message, const TensorSpec& spec) {
   const auto& own = message.config().repository;
-  if (own && own->max_batch_size) {
-    return *own->max_batch_size > 0 || message.report().max_batch_size > 0;
-  }
+  if (own && own->max_batch_size) return message.has_batch_dimension();
   return spec.shape.size() > 1 && spec.shape[0] == kAnySize;
 }
 

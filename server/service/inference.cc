@@ -64,9 +64,11 @@ absl::Status Inference::ValidateAndRoute(Request request) {
     LANEWAY_RETURN_IF_ERROR(CheckInService(*catalog, model));
     LANEWAY_ASSIGN_OR_RETURN(valid_, ValidateRequest(request, report(), catalog->config.max_message,
                                                      service_->regions_));
+    if (has_batch_dimension()) LANEWAY_RETURN_IF_ERROR(CheckRowsAgree(valid_.inputs, report()));
     LANEWAY_RETURN_IF_ERROR(CheckStreaming());
     wants_end_ = request.wants_end;
     admitted = request.from_model;
+    waiting_pid = request.waiting_pid;
     if (config().spec.triton || entry().pipeline) id_as_json = IdAsJson(sink_.RequestId());
     slow_to_answer = !valid_.classes.empty();
     if (!request.parameters.empty()) {

@@ -48,6 +48,7 @@ Request RequestOf(const Json& head, absl::Cord data) {
                   .priority = head.at("priority"),
                   .wants_end = true,
                   .from_model = true,
+                  .waiting_pid = head.at("waiting_pid"),
                   .encoded_bytes = data.size()};
   if (const std::uint64_t timeout = head.at("timeout_us");
       timeout != 0 && timeout < Duration::max().count() / 1000) {

@@ -149,6 +149,16 @@ void PipelineRun::Store(std::size_t step, Inputs outputs) {
     const Pipeline::Tensor& tensor = pipeline_->steps[step].outputs[i];
     if (tensor) tensors_[*tensor] = std::move(outputs[i]);
   }
+  PublishHeldBytes();
+}
+
+// Whichever step ends last sends and frees them all, which is no work for a polling thread.
+void PipelineRun::PublishHeldBytes() {
+  std::uint64_t bytes = 0;
+  for (const InputData& tensor : tensors_) bytes += tensor.data.size();
+  for (const std::shared_ptr<StepMessage>& step : running_) {
+    if (step) step->pipeline_bytes = bytes;
+  }
 }
 
 PipelineRun::Action PipelineRun::NextAction() {
@@ -226,8 +236,12 @@ PipelineRun::Action PipelineRun::BeginStep(std::size_t index) {
   step->ends_message = index == pipeline_->stream.value_or(states_.size() - 1);
   states_[index] = State::kRunning;
   running_[index] = step;
+  PublishHeldBytes();
   return [this, step] {
     absl::Status status = ValidateStep(step->inputs, step->report());
+    if (status.ok() && step->has_batch_dimension()) {
+      status = CheckRowsAgree(step->inputs, step->report());
+    }
     if (status.ok()) status = CheckNamedSizes(step->config().spec, step->inputs);
     status.ok() ? dispatcher_.Submit(*step) : step->Fail(OutcomeOf(status), status);
   };

@@ -50,6 +50,7 @@ class PipelineRun : public std::enable_shared_from_this<PipelineRun> {
   void BeginPart() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Action SendOutputs(bool last) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Store(std::size_t step, Inputs outputs) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void PublishHeldBytes() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Release() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   [[nodiscard]] absl::Status CheckOutputs(const Inputs& outputs) const;
 

@@ -56,6 +56,7 @@ struct Request {
   std::vector<Parameter> parameters;     // Those that Laneway itself does not act on.
   bool wants_end = false;   // Whether the end of a streamed reply is to be sent, as an empty part.
   bool from_model = false;  // A model that is running makes it, so no drain or queue refuses it.
+  int waiting_pid = 0;      // That model's process, if it calls its own model and waits.
 
   absl::Status malformed;  // It could not be decoded at all, and so counts against no model.
   absl::Status fault;      // It was decoded, and breaks a rule of its protocol.

@@ -71,24 +71,16 @@ absl::Status AddInput(RequestInput& input, std::size_t index, const TensorSpec& 
 // Checks that the inputs `seen` are enough and agree in their rows, and marks the others absent.
 absl::Status CompleteInputs(const ModelReport& model, const std::bitset<kMaxTensors>& seen,
                             Inputs& inputs) {
-  const auto rows_of = [&](std::size_t i) {
-    return model.rows_independent ? inputs[i].shape[0] : 0;
-  };
-  std::optional<std::size_t> first;
+  std::int64_t rows = 0;
   for (std::size_t i = 0; i < model.inputs.size(); ++i) {
-    const std::string& name = model.inputs[i].name;
-    if (!seen[i] && model.inputs[i].optional && seen.any()) continue;
-    if (!seen[i]) return absl::InvalidArgumentError(Cat("input ", Quote(name), " is missing"));
-    if (!first) first = i;
-    if (rows_of(i) == rows_of(*first)) continue;
-    return absl::InvalidArgumentError(Cat("input ", Quote(name), " has ", rows_of(i), " rows, and ",
-                                          Quote(model.inputs[*first].name), " has ",
-                                          rows_of(*first), "; they must agree"));
+    if (seen[i] && model.rows_independent) rows = inputs[i].shape[0];
+    if (seen[i] || (model.inputs[i].optional && seen.any())) continue;
+    return absl::InvalidArgumentError(Cat("input ", Quote(model.inputs[i].name), " is missing"));
   }
-  for (std::size_t i = 0; first && i < model.inputs.size(); ++i) {
-    if (!seen[i]) inputs[i] = {.shape = {rows_of(*first)}, .absent = true};
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+    if (!seen[i]) inputs[i] = {.shape = {rows}, .absent = true};
   }
-  return absl::OkStatus();
+  return model.rows_independent ? CheckRowsAgree(inputs, model) : absl::OkStatus();
 }
 
 absl::Status ChooseOutputs(const Request& request, const ModelReport& model, const Regions& regions,
@@ -113,6 +105,19 @@ absl::Status ChooseOutputs(const Request& request, const ModelReport& model, con
 }
 
 }  // namespace
+
+absl::Status CheckRowsAgree(const Inputs& inputs, const ModelReport& model) {
+  std::optional<std::size_t> first;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].absent || inputs[i].shape.empty()) continue;
+    if (!first) first = i;
+    if (inputs[i].shape[0] == inputs[*first].shape[0]) continue;
+    return absl::InvalidArgumentError(Cat(
+        "input ", Quote(model.inputs[i].name), " has ", inputs[i].shape[0], " rows, and ",
+        Quote(model.inputs[*first].name), " has ", inputs[*first].shape[0], "; they must agree"));
+  }
+  return absl::OkStatus();
+}
 
 absl::Status CheckRoom(std::uint64_t bytes, std::uint64_t more, std::uint64_t max_message) {
   if (bytes + more <= max_message) return absl::OkStatus();

@@ -42,6 +42,9 @@ absl::StatusOr<ValidRequest> ValidateRequest(Request& request, const ModelReport
 // The same checks for the inputs that a pipeline has gathered for a step, whose types are right.
 absl::Status ValidateStep(Inputs& inputs, const ModelReport& model);
 
+// Both of those make this check for a model whose rows are independent.
+absl::Status CheckRowsAgree(const Inputs& inputs, const ModelReport& model);
+
 // RESOURCE_EXHAUSTED if an input of `more` bytes takes a message of `bytes` over `max_message`.
 absl::Status CheckRoom(std::uint64_t bytes, std::uint64_t more, std::uint64_t max_message);
 

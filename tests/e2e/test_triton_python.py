@@ -312,6 +312,17 @@ def test_a_full_queue_does_not_refuse_the_call_of_a_running_model(serve, tmp_pat
     assert outputs(server.client.infer(ints("m", 1)))["y"].tolist() == [[2]]
 
 
+def test_a_call_to_itself_goes_to_another_instance_in_any_lane(serve, tmp_path):
+    root = tmp_path / "models"
+    inner = f"{CALL.format('m', '[0] * 64')}.exec().output_tensors()[0].as_numpy()"
+    pids = each_request(f"reply(y=[os.getpid(), *({inner} if x[0] else [])])")
+    add_model(root, "m", tensors() + "instance_group {count: 2}", pids)
+    rules = [{"when": {"min_bytes": "100B"}, "lane": "bulk"}]
+    server = serve(settings(root, models=[{"name": "m", "lane": "fast"}], rules=rules))
+    caller, called = outputs(server.client.infer(ints("m", 1)))["y"]
+    assert caller != called
+
+
 def test_a_process_that_is_lost_takes_its_calls_and_its_metrics_with_it(serve, tmp_path):
     root = tmp_path / "models"
     add_model(root, "code", CODE, OBEDIENT)

@@ -5,6 +5,7 @@ import onnx
 import pytest
 from graphs import build, expected, mlp, normal
 from onnx_host import assert_close, config, outputs, request
+from protocol import failure
 from repositories import add_model, ensemble, tensors
 from servers import Server
 
@@ -14,6 +15,7 @@ input [{name: "x" data_type: TYPE_FP32 dims: [8, 8] reshape {shape: 64}}]
 output [{name: "y" data_type: TYPE_FP32 dims: [8, 1] reshape {shape: 8}}]
 """
 SCALAR = tensors("FP32", "FP32", "[1]", *["reshape {}"] * 2)
+SUM = "(float[a, 1] x, float[b, 1] w) => (float[c, 1] y) { y = Add(x, w) }"
 MEAN = "(float[rows, 2] x) => (float[rows, 2] y) { m = ReduceMean(x)\n y = Sub(x, m) }"
 
 
@@ -23,6 +25,12 @@ def server(tmp_path_factory):
     root = folder / "models"
     for name, text, model in [
         ("bare", None, mlp()),
+        (
+            "labelled",
+            'output [{name: "y"}]',
+            build("(float[n, 3] x) => (float[n, 3] y) { y = Abs(x) }"),
+        ),
+        ("sum", "max_batch_size: 8", build(SUM)),
         ("flat", FLAT + BATCHED, mlp()),
         ("scalar", SCALAR, build("(float x) => (float y) { y = Neg(x) }")),
         ("mean", 'backend: "onnxruntime"\n' + BATCHED, build(MEAN)),
@@ -60,6 +68,20 @@ def test_joined_messages_are_reshaped_both_ways(server):
     calls = [server.client.begin(request("flat", {"x": x})) for x in sent]
     for x, call in zip(sent, calls, strict=True):
         assert_close(outputs(call.result())["y"], reference(server, x.reshape(-1, 64))[..., None])
+
+
+def test_a_list_with_no_shapes_leaves_classification_by_row(server):
+    sent = request("labelled", {"x": np.float32([[5, 1, 2], [1, 9, 3]])})
+    sent.outputs.add(name="y").parameters["classification"].int64_param = 1
+    reply = server.client.infer(sent)
+    assert [*reply.outputs[0].shape] == [2, 1]
+    assert reply.raw_output_contents[0].endswith(b"9.000000:1")
+
+
+def test_inputs_with_a_batch_dimension_must_agree_in_it(server):
+    sent = request("sum", {"x": np.float32([[1], [2]]), "w": np.float32([[5]])})
+    code, cause = failure(server.client.begin(sent))
+    assert (code, "they must agree" in cause) == ("INVALID_ARGUMENT", True)
 
 
 def test_a_scalar_is_one_element_to_clients_and_to_ensembles(server):

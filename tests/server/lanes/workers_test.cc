@@ -69,7 +69,7 @@ TEST_F(LaneWorkers, ASuspectTakesOneIdleWorkerAndLeavesTheOthersOpen) {
 // Worker 2, with slots 4 and 5, is the model's own.
 TEST_F(LaneWorkers, GenerationsTakeTurnsWithNewMessagesAndPauseForTheirClients) {
   Make(1, 0);
-  lane().SetOpen(lane().AddWorker(0), true);
+  lane().SetOpen(lane().AddWorker(0, /*pid=*/1), true);
   lane().SetReserved(5, true);
   const auto step = [&](std::optional<TimePoint> paused_until = std::nullopt) {
     const Dispatch next = lane().Next(kStart).value_or(Dispatch());

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -149,7 +150,8 @@ class InferenceRequest:
         if self._correlation_id or self._flags:
             raise TritonModelException("sequences (correlation_id and flags) are not supported")
         own = self._model == setup["name"] and self._version in (-1, setup["triton"]["version"])
-        if own and setup["triton"]["instances"] == 1 and not setup["decoupled"]:
+        waits_for_itself = own and not setup["decoupled"]
+        if waits_for_itself and setup["triton"]["instances"] == 1:
             raise TritonModelException("a model with one instance would wait for itself for ever")
         inputs, pieces = [], []
         for tensor in self._inputs:
@@ -166,6 +168,7 @@ class InferenceRequest:
                 model=self._model,
                 version=str(self._version) if self._version >= 0 else "",
                 priority=server().lane + 1,
+                waiting_pid=os.getpid() if waits_for_itself else 0,
                 timeout_us=self._timeout,
                 request_id=as_text(self._id),
                 takes_parts=bool(decoupled),
