@@ -22,7 +22,7 @@ void ApplySteps(const pbtxt::Ensemble& ensemble, ModelSpec& spec) {
   for (const pbtxt::Ensemble::Step& step : ensemble.step()) {
     if (!step.model_namespace().empty()) RefuseSetting("model_namespace is not supported");
     StepSpec& added = spec.steps.emplace_back(StepSpec{step.model_name()});
-    if (step.model_version() > 0) added.version = step.model_version();
+    if (step.has_model_version() && step.model_version() >= 0) added.version = step.model_version();
     for (const auto& [own, joined] : step.input_map()) added.inputs.emplace(own, joined);
     for (const auto& [own, joined] : step.output_map()) added.outputs.emplace(own, joined);
   }
@@ -52,7 +52,12 @@ void ApplyInstances(const pbtxt::Model& file, ModelSpec& spec, Notes& notes) {
 }
 
 void ApplyBatching(const pbtxt::Model& file, ModelSpec& spec, Notes& notes) {
-  if (!file.has_dynamic_batching() || file.max_batch_size() <= 1) return;
+  if (!file.has_dynamic_batching()) return;
+  // A Python model's auto_complete_config may yet set it.
+  if (file.max_batch_size() == 0 && !spec.has_own_process()) {
+    notes.emplace_back("dynamic_batching (it needs a max_batch_size)");
+  }
+  if (file.max_batch_size() <= 1) return;
   const pbtxt::DynamicBatching& batching = file.dynamic_batching();
   if (!batching.preferred_batch_size().empty() || batching.max_queue_delay_microseconds() != 0) {
     notes.emplace_back(
@@ -182,8 +187,10 @@ void ApplySettings(const pbtxt::Model& file, const std::filesystem::path& folder
   }
   const auto own = std::make_shared<RepositoryModel>();
   own->encoded = file.SerializeAsString();
-  if (file.max_batch_size() > 0 || file.input_size() + file.output_size() > 0 ||
-      spec.has_own_process()) {
+  // A list that only adds labels, for example, says nothing of a batch dimension.
+  const bool gives_shapes = (file.input_size() > 0 && !spec.inputs.empty()) ||
+                            (file.output_size() > 0 && !spec.outputs.empty());
+  if (file.max_batch_size() > 0 || gives_shapes || spec.has_own_process()) {
     own->max_batch_size = file.max_batch_size();
   }
   for (const pbtxt::Output& output : file.output()) {

@@ -31,7 +31,9 @@ def checked(root):
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("repository")
     root = folder / "models"
-    add_model(root, "versions", tensors() + "version_policy {all {}}", VERSION, (2, 10))
+    add_model(root, "versions", tensors() + "version_policy {all {}}", VERSION, (0, 2, 10))
+    oldest = ensemble(("versions", "x", "y")).replace("model_version: -1", "model_version: 0")
+    add_model(root, "oldest", oldest + tensors())
     labelled = tensors("FP32", "FP32", "[3]", "format: FORMAT_NCHW", 'label_filename: "labels"')
     scores = add_model(root, "scores", labelled + "max_batch_size: 4", SAME)
     (scores / "labels").write_bytes("\ufeffant\r\nbee fly\r\n".encode())
@@ -73,6 +75,10 @@ def test_the_highest_version_is_the_default(server):
     sent = ints("versions", 0)
     sent.model_version = "2"
     assert outputs(server.client.infer(sent))["y"].tolist() == [2]
+
+
+def test_a_step_can_name_version_0(server):
+    assert outputs(server.client.infer(ints("oldest", 1)))["y"].tolist() == [0]
 
 
 def test_a_configuration_gives_a_model_its_lane(server):

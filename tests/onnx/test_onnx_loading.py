@@ -85,6 +85,8 @@ def test_a_build_without_the_handler_says_so(tmp_path):
     (tmp_path / "lib/laneway").mkdir(parents=True)
     for program in ["bin/laneway", "lib/laneway/laneway-worker"]:
         shutil.copy(BUILD / program, tmp_path / program)
+    for library in BUILD.glob("lib/laneway/launch-gates.so"):  # A CUDA build's worker needs it.
+        shutil.copy(library, tmp_path / "lib/laneway")
     file = write_config(tmp_path, config(g.entry(tmp_path, g.mlp())))
     command = [tmp_path / "bin/laneway", "serve", "--config", file, *FREE_PORTS]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
