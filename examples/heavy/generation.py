@@ -1,4 +1,4 @@
-"""Runs Hugging Face's `generate` for ever, and prints each step's tokens. It knows nothing of Laneway.
+"""Runs Hugging Face's `generate` for ever, and prints its tokens. It knows nothing of Laneway.
 
 The model is a Llama of a billion seeded weights. It adds 32 tokens to each of 8 prompts of 1,024.
 """

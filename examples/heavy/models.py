@@ -7,7 +7,6 @@ its real size, so that the benchmark measures the GPU and not the network.
 import argparse
 import json
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -62,7 +61,7 @@ class Transformer(nn.Module):
         return x[..., :16].float().mean((0, 1))[None]
 
 
-def save(folder: Path, name: str, model: nn.Module, example: Tensor, **keys: Any) -> str:
+def save(folder: Path, name: str, model: nn.Module, example: Tensor, **keys: object) -> str:
     """Returns the model's line in the configuration."""
     with torch.no_grad():
         traced = torch.jit.trace(model.half().eval(), example, check_trace=False)

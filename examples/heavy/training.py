@@ -1,4 +1,4 @@
-"""Trains a model on made-up data for ever, and prints each step's loss. It knows nothing of Laneway."""
+"""Trains on made-up data for ever, and prints each step's loss. It knows nothing of Laneway."""
 
 import argparse
 import itertools
