@@ -78,15 +78,19 @@ def find_sources(build: Path, files: list[Path]) -> list[Source]:
     built = compiled_in(build)
     # Examples and joined sources have no command of their own, and may include any of the headers.
     every_flag = {flag for each in built.values() for flag in each.flags}
-    common = {flag for flag in every_flag if re.match(r"(?!-D)|-DLANEWAY_\w*VERSION=", flag)}
+    shared = r"(?!-D)|-DLANEWAY_(\w*VERSION|CUPTI)="
+    common = {flag for flag in every_flag if re.match(shared, flag)}
     has_cuda = any(path.suffix == ".cu" for path in built)
     has_onnx = any(each.target == "laneway_onnx" for each in built.values())
     if (build / "torch" / "compile_commands.json").exists():
         built |= compiled_in(build / "torch")
+    cuts = next((each for each in built.values() if each.target == "laneway_torch_cuts"), None)
     sources = []
     for path in files:
         if path in built:
             sources.append(built[path])
+        elif cuts and path.parent == TORCH_HANDLER / "cuts" and path.suffix in LANGUAGE_FLAGS:
+            sources.append(Source(path, cuts.target, cuts.flags))
         elif path.is_relative_to(TORCH_HANDLER) and path.suffix in LANGUAGE_FLAGS:
             print(f"clang-tidy skips {path.relative_to(ROOT)}: `make torch` has not compiled it")
         elif path.is_relative_to(ONNX_HANDLER) and not has_onnx and path.suffix in LANGUAGE_FLAGS:

@@ -30,11 +30,16 @@ struct LooseElements {
   std::int64_t count = 0;
 };
 
+bool IsOptional(const ModelMetadata& model, const TensorMetadata& input) {
+  return std::ranges::count(model.optional_inputs, input.name) != 0;
+}
+
 absl::StatusOr<std::size_t> InputOf(const NamedArgument& argument, const ModelMetadata& model) {
   if (argument.tensor) return *argument.tensor;
   if (model.inputs.size() == 1) return 0;
-  if (std::ranges::count(model.inputs, false, &TensorMetadata::optional) == 1) {
-    return std::ranges::find(model.inputs, false, &TensorMetadata::optional) - model.inputs.begin();
+  if (model.inputs.size() == model.optional_inputs.size() + 1) {
+    const auto optional = [&](const TensorMetadata& input) { return IsOptional(model, input); };
+    return std::ranges::find_if_not(model.inputs, optional) - model.inputs.begin();
   }
   return absl::InvalidArgumentError(
       Cat(Quote(argument.value),
@@ -164,7 +169,7 @@ absl::StatusOr<std::vector<Tensor>> BuildInputs(const ModelMetadata& model,
   std::vector<Tensor> inputs;
   for (std::size_t i = 0; i < given.size(); ++i) {
     const bool made = arguments.random || !given[i].values.empty() || !given[i].texts.empty();
-    if (!made && model.inputs[i].optional) continue;
+    if (!made && IsOptional(model, model.inputs[i])) continue;
     LANEWAY_ASSIGN_OR_RETURN(inputs.emplace_back(),
                              BuildInput(model.inputs[i], given[i], arguments, random));
   }

@@ -300,8 +300,9 @@ absl::StatusOr<ModelMetadata> DecodeModelMetadata(std::string_view body) {
   const auto streams = model.properties().find("streams");
   metadata.streams = streams != model.properties().end() && streams->second == "true";
   LANEWAY_ASSIGN_OR_RETURN(metadata.inputs, DecodeDeclarations(model.inputs()));
-  for (TensorMetadata& input : metadata.inputs) {
-    input.optional = model.properties().contains("optional:" + input.name);
+  for (const TensorMetadata& input : metadata.inputs) {
+    if (!model.properties().contains("optional:" + input.name)) continue;
+    metadata.optional_inputs.push_back(input.name);
   }
   LANEWAY_ASSIGN_OR_RETURN(metadata.outputs, DecodeDeclarations(model.outputs()));
   return metadata;

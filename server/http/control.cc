@@ -14,7 +14,8 @@ namespace laneway::http {
 namespace {
 
 template <typename Asked>
-auto Ask(const ControlCall& call, Asked asked = {}) {
+auto Ask(const ControlCall& call) {
+  Asked asked;
   if constexpr (requires { asked.name(); }) asked.set_name(call.name);
   if constexpr (requires { asked.version(); }) asked.set_version(call.version);
   return Require(Describe(call.environment.server, asked));
@@ -128,7 +129,8 @@ void RepositoryIndex(const ControlCall& call) {
     if (key == "ready") asked.set_ready(AsBool(value, key));
     return key == "ready";
   });
-  const inference::RepositoryIndexResponse index = Ask(call, asked);
+  const inference::RepositoryIndexResponse index =
+      Require(Describe(call.environment.server, asked));
   SendJson(call, [&](JsonWriter& json) {
     json.Array();
     for (const auto& model : index.models()) WriteMessage(model, json);

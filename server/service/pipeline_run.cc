@@ -165,8 +165,8 @@ PipelineRun::Action PipelineRun::NextAction() {
   if (answered_) return nullptr;
   if (failure_ || whole_.cancelled) return StopSteps();
   if (!in_part_ && !parts_.empty()) BeginPart();
-  const std::vector<State>& states = states_;
-  const auto done = [&states](std::size_t step) { return states[step] == State::kDone; };
+  const std::span<const State> states = states_;
+  const auto done = [states](std::size_t step) { return states[step] == State::kDone; };
   bool busy = false;  // With any step but the one that streams.
   for (std::size_t i = 0; i < states.size(); ++i) {
     if (states[i] == State::kWaiting && std::ranges::all_of(pipeline_->steps[i].after, done)) {

@@ -104,7 +104,6 @@ struct TensorMetadata {
   std::string name;
   DataType type = DataType::kFp32;
   std::vector<std::int64_t> shape;  // -1 marks a dimension that varies.
-  bool optional = false;            // An input that a request may leave out.
 };
 
 struct ModelMetadata {
@@ -113,6 +112,7 @@ struct ModelMetadata {
   std::vector<TensorMetadata> inputs;
   std::vector<TensorMetadata> outputs;
   bool streams = false;  // It answers in parts, and so only InferStream and InferStreamAsync.
+  std::vector<std::string> optional_inputs;  // Those that a request may leave out.
 };
 
 }  // namespace laneway::client
