@@ -9,8 +9,8 @@ slow_when_sanitized = hundred_kills or being_copied or test_bench or small_repli
   or test_scrapes or test_backlog or cannot_load or nine_models or on_probation \
   or comes_back_exactly
 
-.PHONY: all setup run torch test test-torch test-onnx test-deploy test-sanitized test-full fuzz \
-  soak lint format install install-torch package wheel test-wheel test-http-peers clean
+.PHONY: all setup run torch test test-torch test-onnx test-deploy test-threads test-sanitized \
+  test-full fuzz soak lint format install install-torch package wheel test-wheel test-http-peers clean
 .NOTPARALLEL:
 
 all:
@@ -59,9 +59,11 @@ test-wheel:
 	@scripts/build.sh run
 	@scripts/torch.sh test-wheel
 
-test-sanitized:
+test-threads:
 	@scripts/setup.sh sanitize
 	@scripts/sanitize.sh thread
+
+test-sanitized: test-threads
 	@scripts/sanitize.sh address -k "not ($(slow_when_sanitized))"
 
 test-full: test test-deploy

@@ -50,11 +50,12 @@ void GateSignal::SetWork(std::size_t lane, std::size_t lane_count, LaneWork work
 }
 
 void GateSignal::SetPages(std::vector<Page> pages) {
-  processes_->pages.Set(pages);
+  processes_->pages.Set(std::move(pages));
+  const auto published = processes_->pages.Get();
   for (std::size_t lane = 0; lane < GatePage::kLanes; ++lane) {
     // If the lane's work changes meanwhile, this may have written over the lane's own write.
     for (std::optional<LaneWork> shown; shown != processes_->work.at(lane).load();) {
-      ShowWork(pages, lane, shown.emplace(processes_->work.at(lane)));
+      ShowWork(*published, lane, shown.emplace(processes_->work.at(lane)));
     }
   }
 }

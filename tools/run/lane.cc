@@ -103,6 +103,7 @@ absl::Status RunInLane(const LaneRunOptions& options) {
     setenv(name.c_str(), value.value_or("").c_str(), 1);
   }
   std::vector<char*> arguments;
+  arguments.reserve(process.arguments.size() + 1);
   for (std::string& argument : process.arguments) arguments.push_back(argument.data());
   arguments.push_back(nullptr);
   (void)std::signal(SIGPIPE, SIG_DFL);

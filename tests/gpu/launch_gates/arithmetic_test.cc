@@ -93,7 +93,7 @@ TEST(ProductCuts, PiecesFillTheirWaves) {
 TEST(ProductCuts, EveryPieceIsAlignedAndCutOnlyWhereAllowed) {
   std::mt19937 random(1);
   const auto size = [&](int bits) {
-    return 1 + std::int64_t(random() % (2U << (random() % bits)));
+    return 1 + static_cast<std::int64_t>(random() % (2U << (random() % bits)));
   };
   for (int trial = 0; trial < 20'000; ++trial) {
     const ProductSize whole{size(17), size(17), size(17), trial % 2 == 0 ? 1 : size(8)};
