@@ -78,7 +78,7 @@ class Call {
 // The length of each piece. Counts are powers of two, since cuDNN makes a plan for each new shape.
 inline std::int64_t PieceLength(std::int64_t length, std::int64_t pieces) {
   const auto count =
-      static_cast<std::int64_t>(std::bit_floor(std::uint64_t(pieces + (pieces / 2))));
+      static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(pieces + (pieces / 2))));
   return (length + count - 1) / count;
 }
 
