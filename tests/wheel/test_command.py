@@ -62,6 +62,8 @@ def test_no_file_links_to_a_library_of_this_machine(plain):
     for binary in binaries:
         if binary.name.endswith(".impl.so"):
             continue  # Its loader supplies some of its libraries.
+        if binary.name.startswith("torch-cuts-"):
+            continue  # It is loaded only where PyTorch already is.
         listing = run("ldd", binary)
         assert "not found" not in listing, binary
         assert foreign(map(Path, re.findall(r"=> (\S+)", listing)), plain.packages) == set(), binary
