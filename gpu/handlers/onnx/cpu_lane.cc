@@ -68,18 +68,9 @@ class CpuLane final : public OnnxLane {
 
  private:
   [[nodiscard]] std::vector<Feed> FeedsOf(const Batch& batch) const {
-    std::vector<Feed> feeds;
-    for (std::size_t i = 0; i < batch.input_count(); ++i) {
-      const TensorView input = batch.input(i);
-      const std::string& name = ports_.inputs[i].name_in_file;
-      if (input.absent() || name.empty()) continue;
-      const Dims dims = DimsOf(input.shape());
-      feeds.push_back({name.c_str(), input.type() == LANEWAY_BYTES
-                                         ? UnpackText({input.data<char>(), input.bytes()}, dims)
-                                         : View(HostMemory(), input.data(), input.bytes(), dims,
-                                                OnnxType(input.type()))});
-    }
-    return feeds;
+    return ports_.Feeds(batch, HostMemory(), [](const TensorView& input, const Dims& dims) {
+      return UnpackText({input.data<char>(), input.bytes()}, dims);
+    });
   }
 
   void Deliver(const Batch& batch, std::size_t output, OrtValue* result) const {

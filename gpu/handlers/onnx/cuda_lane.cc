@@ -71,18 +71,10 @@ class CudaLane final : public OnnxLane {
   void Wait() const { CheckCuda(cudaStreamSynchronize(StreamOf(lane_)), "the GPU faulted"); }
 
   [[nodiscard]] std::vector<Feed> FeedsOf(const Batch& batch) const {
-    std::vector<Feed> feeds;
-    for (std::size_t i = 0; i < batch.input_count(); ++i) {
-      const TensorView input = batch.input(i);
-      const std::string& name = ports_.inputs[i].name_in_file;
-      if (input.absent() || name.empty()) continue;
-      const Dims dims = DimsOf(input.shape());
-      feeds.push_back({name.c_str(), input.type() == LANEWAY_BYTES
-                                         ? UnpackText(Download(input), dims)
-                                         : View(network_.device_memory(), input.data(),
-                                                input.bytes(), dims, OnnxType(input.type()))});
-    }
-    return feeds;
+    return ports_.Feeds(batch, network_.device_memory(),
+                        [this](const TensorView& input, const Dims& dims) {
+                          return UnpackText(Download(input), dims);
+                        });
   }
 
   [[nodiscard]] std::string Download(const TensorView& input) const {

@@ -160,6 +160,22 @@ bool Ports::HasText() const {
          std::ranges::count(outputs, LANEWAY_BYTES, &Port::type) != 0;
 }
 
+std::vector<Feed> Ports::Feeds(const Batch& batch, const OrtMemoryInfo* memory,
+                               const TextReader& read_text) const {
+  std::vector<Feed> feeds;
+  for (std::size_t i = 0; i < batch.input_count(); ++i) {
+    const TensorView input = batch.input(i);
+    const std::string& name = inputs[i].name_in_file;
+    if (input.absent() || name.empty()) continue;
+    const Dims dims = DimsOf(input.shape());
+    feeds.push_back({name.c_str(), input.type() == LANEWAY_BYTES
+                                       ? read_text(input, dims)
+                                       : View(memory, input.data(), input.bytes(), dims,
+                                              OnnxType(input.type()))});
+  }
+  return feeds;
+}
+
 std::vector<Fetch> Ports::Fetches(const OrtMemoryInfo* memory) const {
   std::vector<Fetch> fetches;
   fetches.reserve(outputs.size());

@@ -1,6 +1,7 @@
 // The tensors that clients see, and the file's tensors that they stand for.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,11 @@ struct Ports {
   void Declare(Declaration& model) const;
 
   [[nodiscard]] bool HasText() const;
+  // Each input that the file takes and the batch has, which is in `memory`. `read_text` makes the
+  // value of one that is text.
+  using TextReader = std::function<Value(const TensorView&, const Dims&)>;
+  [[nodiscard]] std::vector<Feed> Feeds(const Batch& batch, const OrtMemoryInfo* memory,
+                                        const TextReader& read_text) const;
   // Each output: text on the host, and the others in `memory`.
   [[nodiscard]] std::vector<Fetch> Fetches(const OrtMemoryInfo* memory) const;
   // Returns the batch's memory for an output. Throws if the shape contradicts the declaration.

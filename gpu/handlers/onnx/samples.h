@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "gpu/handlers/onnx/ports.h"
+#include "gpu/handlers/trial_values.h"
 
 namespace laneway::onnx {
 
@@ -21,19 +22,6 @@ struct Sample {
 };
 
 using Samples = std::vector<Sample>;
-
-// Zeros can hide among values of both signs, as they do from a maximum. The kinds from kTiny on are
-// for a model that treats all rows by the scale of one.
-enum class Values : std::uint8_t {
-  kMixed,
-  kPositive,
-  kNegative,
-  kTiny,
-  kModerate,
-  kHuge,
-  kHugeNegative,
-  kNan,
-};
 
 bool IsReal(LanewayType type);
 

@@ -4,21 +4,9 @@
 #include <ATen/core/Generator.h>
 
 #include "gpu/handlers/torch/network.h"
+#include "gpu/handlers/trial_values.h"
 
 namespace laneway::pytorch {
-
-// Zeros can hide among values of both signs, as they do from a maximum. The kinds from kTiny on are
-// for a model that treats all rows by the scale of one.
-enum class Values : std::uint8_t {
-  kMixed,
-  kPositive,
-  kNegative,
-  kTiny,
-  kModerate,
-  kHuge,
-  kHugeNegative,
-  kNan,
-};
 
 // One thread uses it. `network` must outlive it.
 class Samples {
