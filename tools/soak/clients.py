@@ -8,6 +8,7 @@ from typing import Any
 
 import grpc
 
+from .client_group import ClientGroup
 from .ledger import MAX_ATTEMPTS, Ledger
 from .models import FLOOD, RETRIED_FLOOD, UNRULY, Question, Questions
 from .server import PATIENCE
@@ -32,7 +33,7 @@ RETRYING = [
 NOT_RETRYING = [("grpc.enable_retries", 0)]
 
 
-class Clients:
+class Clients(ClientGroup):
     """Each public coroutine that takes no argument is one short episode, to be repeated."""
 
     def __init__(
@@ -43,11 +44,7 @@ class Clients:
         ledger: Ledger,
         chance: random.Random,
     ) -> None:
-        self._address = address
-        self._encoder = encoder
-        self._questions = questions
-        self._ledger = ledger
-        self._chance = chance
+        super().__init__(address, encoder, questions, ledger, chance)
         self._guest_present = True
         self._guest_call = asyncio.Lock()
         self.connect()

@@ -2,38 +2,22 @@
 
 import asyncio
 import json
-import random
 import re
 from types import SimpleNamespace
 
 import numpy as np
 
-from .ledger import Ledger
-from .models import FLOOD, UNRULY, Question, Questions
+from .client_group import ClientGroup
+from .models import FLOOD, UNRULY, Question
 from .server import PATIENCE
-from .wire import DATATYPES, Encoder
+from .wire import DATATYPES
 
 CODES = {500: "INTERNAL", 503: "UNAVAILABLE"}
 MAX_JSON_ELEMENTS = 400_000  # Python would take too long over more.
 
 
-class HttpClients:
+class HttpClients(ClientGroup):
     """Each public coroutine is one short episode, to be repeated."""
-
-    def __init__(
-        self,
-        address: str,
-        encoder: Encoder,
-        questions: Questions,
-        ledger: Ledger,
-        chance: random.Random,
-    ) -> None:
-        host, port = address.split(":")
-        self._address = (host, int(port))
-        self._encoder = encoder
-        self._questions = questions
-        self._ledger = ledger
-        self._chance = chance
 
     def _encode(self, question: Question) -> tuple[str, bytes]:
         """Its tensors go as JSON or as bytes, at random."""
@@ -81,7 +65,7 @@ class HttpClients:
 
     async def _ask(self, questions: list[Question]) -> None:
         """In turn, on one connection."""
-        reader, writer = await asyncio.open_connection(*self._address)
+        reader, writer = await asyncio.open_connection(*self._address.split(":"))
         try:
             async with asyncio.timeout(PATIENCE):
                 for question in questions:
@@ -113,7 +97,7 @@ class HttpClients:
         """Goes at any point of its request, or of a reply that it does not read."""
         questions = self._questions
         wire = self._encode(self._chance.choice([questions.cheap, questions.heavy])(UNRULY))[1]
-        _, writer = await asyncio.open_connection(*self._address, limit=1)
+        _, writer = await asyncio.open_connection(*self._address.split(":"), limit=1)
         whole = self._chance.random() < 0.7
         writer.write(wire if whole else wire[: self._chance.randrange(len(wire))])
         await asyncio.sleep(self._chance.choice([0, 0.001, 0.01, 1]))

@@ -1,34 +1,18 @@
 """Clients that write HTTP/2 themselves: the one that sends most, and those that stall or vanish."""
 
 import asyncio
-import random
 import time
 
+from .client_group import ClientGroup
 from .http2 import FIRST_WINDOW, Connection, framed
-from .ledger import Ledger
-from .models import UNRULY, Question, Questions
+from .models import UNRULY, Question
 from .server import PATIENCE
-from .wire import Encoder
 
 WAVE = 100
 
 
-class RawClients:
+class RawClients(ClientGroup):
     """Each public coroutine is one short episode, to be repeated."""
-
-    def __init__(
-        self,
-        address: str,
-        encoder: Encoder,
-        questions: Questions,
-        ledger: Ledger,
-        chance: random.Random,
-    ) -> None:
-        self._address = address
-        self._encoder = encoder
-        self._questions = questions
-        self._ledger = ledger
-        self._chance = chance
 
     async def stream(self, rate: float) -> None:
         """Waves of messages on one stream, where a second answer would show."""
