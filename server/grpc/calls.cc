@@ -1,7 +1,9 @@
 #include "server/grpc/calls.h"
 
 #include <algorithm>
+#include <random>
 
+#include "core/base/text.h"
 #include "server/grpc/decode.h"
 #include "server/grpc/reply_cork.h"
 #include "server/grpc/transfer_hook.h"
@@ -21,6 +23,11 @@ TimePoint DeadlineOf(const grpc::ServerContext& context, TimePoint now) {
 
 }  // namespace
 
+std::string RandomName() {
+  std::random_device random;
+  return Cat(random(), '-', random(), '-', random());
+}
+
 void GrpcSink::Submit(CallEnvironment& environment, Payload payload) {
   const TimePoint received = Clock::now();
   Request request = DecodeRequest(std::move(payload), environment.server.config.max_message,
@@ -28,6 +35,11 @@ void GrpcSink::Submit(CallEnvironment& environment, Payload payload) {
                                     id_ = id;
                                     OnId();
                                   });
+  if (request.model == environment.keep_warm_model) {
+    const std::string none;
+    Write({none, 0, none, {}, {}, {}, {}, {}, none});
+    return;
+  }
   environment.service.Submit(std::move(request), *this, received, DeadlineOf(context(), received));
 }
 

@@ -29,6 +29,8 @@ class OpenCalls {
       ABSL_GUARDED_BY(mutex_);
 };
 
+std::string RandomName();
+
 struct CallEnvironment {
   Service& service;
   const ServerView& server;
@@ -37,6 +39,8 @@ struct CallEnvironment {
   Connections& connections;
   MemoryMonitor& monitor;
   const ConnectionLimits& limits = server.config.service.connections;
+  // The model that KeepWarm's calls name. No client can guess it.
+  const std::string keep_warm_model = RandomName();
   // The queue may shut down only when no call could still start an operation on it.
   std::atomic<int> live_calls = 0;
   std::atomic<bool> stopping = false;

@@ -7,6 +7,7 @@
 
 #include "core/base/cores.h"
 #include "core/base/status.h"
+#include "server/grpc/keep_warm.h"
 #include "server/grpc/pollers.h"
 #include "server/grpc/reply_cork.h"
 #include "server/grpc/stream_call.h"
@@ -35,6 +36,7 @@ class PolledFrontEnd final : public GrpcFrontEnd, private EventSource {
     pollers_.emplace(static_cast<EventSource&>(*this),
                      polling ? Pollers::CountFor(UsableCores()) : 0);
     CheckTransferHook();
+    if (polling) keep_warm_.emplace(calls_);
     accepting_ = transport_->listener.Accept([this](Fd accepted) {
       if (calls_.connections.Admit(accepted, Protocol::kGrpc) != nullptr)
         transport_->Serve(std::move(accepted));
@@ -45,6 +47,7 @@ class PolledFrontEnd final : public GrpcFrontEnd, private EventSource {
 
   ~PolledFrontEnd() override {
     accepting_ = {};
+    keep_warm_.reset();
     calls_.stopping = true;
     calls_.open_calls.Tick();
     const std::future<void> shut = std::async(std::launch::async, [this] {
@@ -107,6 +110,7 @@ class PolledFrontEnd final : public GrpcFrontEnd, private EventSource {
   std::unique_ptr<Transport> transport_;
   CallEnvironment calls_;
   std::optional<Pollers> pollers_;
+  std::optional<KeepWarm> keep_warm_;
   std::jthread accepting_;
 };
 

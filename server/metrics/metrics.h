@@ -81,6 +81,7 @@ struct ConnectionMetrics {
   std::atomic<std::uint64_t> memory = 0;
   std::atomic<std::uint64_t> refused = 0;  // By connections.max.
   std::atomic<std::uint64_t> shed = 0;     // By connections.memory.
+  std::atomic<std::uint64_t> keep_warm_calls = 0;
 };
 
 class Metrics {

@@ -46,6 +46,7 @@ class Connections {
   // Takes note that they hold this much together, and closes some if it is too much.
   void Review(std::uint64_t held, TimePoint now);
   void CutOffGrpc() const;
+  void CountKeepWarmCall() { ++metrics_.keep_warm_calls; }
 
  private:
   using Sockets = absl::flat_hash_map<std::string, std::shared_ptr<ClientSocket>>;  // By address.

@@ -11,7 +11,7 @@ namespace laneway {
 namespace {
 
 constexpr std::uint64_t kFilesPerConnection = 2;  // The library's, and its ClientSocket's.
-constexpr std::uint64_t kFilesAtStart = 32;       // Listeners, gRPC's own, and the like.
+constexpr std::uint64_t kFilesAtStart = 34;       // Listeners, gRPC's own, and the like.
 constexpr std::uint64_t kFilesForHttp = 10;       // Its listeners, and two event loops.
 
 std::uint64_t ReservedFiles(const Config& config) {

@@ -179,6 +179,8 @@ void AddConnections(Scrape& scrape, const ConnectionMetrics& connections) {
   scrape.Gauge("connections", "Clients' connections that are open.", {}, connections.open.load());
   scrape.Gauge("connection_memory_bytes", "Memory that counts against connections.memory.", {},
                connections.memory.load());
+  scrape.Counter("keep_warm_calls_total", "Calls that the server made to itself in light traffic.",
+                 {}, connections.keep_warm_calls.load());
   for (const auto& [limit, count] : {std::pair("max", connections.refused.load()),
                                      std::pair("memory", connections.shed.load())}) {
     scrape.Counter("connections_closed_total", "Connections closed at a limit.", {{"limit", limit}},

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tritonclient.grpc as triton
 from protocol import failure
-from servers import FREE_PORTS, laneway, write_config
+from servers import FREE_PORTS, eventually, laneway, write_config
 from triton_support import refusal, tensor
 
 BASE = {"device": "cpu", "isolation": "streams", "models": [{"name": "echo"}]}
@@ -61,6 +61,14 @@ def test_serves_only_clients_that_speak_tls_and_trust_it(serve, keys):
     for wrong in server.log_path, keys / "ca.key":
         refused = server.command("status", "--tls-ca", wrong)
         assert "holds no certificate in PEM form" in refused.stderr
+
+
+def test_the_server_can_call_itself_under_mutual_tls(serve, keys):
+    server = serve(tls_config(keys, client_ca="ca.pem") | {"polling": "on"})
+    eventually(
+        lambda: echoed(server, keys, own="client") and server.metric("keep_warm_calls_total")
+    )
+    assert refusal(echoed, server, keys)[0] == "UNAVAILABLE"
 
 
 def test_mutual_tls_serves_only_clients_that_the_authority_vouches_for(serve, keys, tmp_path):
