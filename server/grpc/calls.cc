@@ -40,6 +40,7 @@ void GrpcSink::Submit(CallEnvironment& environment, Payload payload) {
     Write({none, 0, none, {}, {}, {}, {}, {}, none});
     return;
   }
+  environment.traffic.NoteArrival(received);
   environment.service.Submit(std::move(request), *this, received, DeadlineOf(context(), received));
 }
 

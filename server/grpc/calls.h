@@ -39,6 +39,7 @@ struct CallEnvironment {
   Connections& connections;
   MemoryMonitor& monitor;
   const ConnectionLimits& limits = server.config.service.connections;
+  Linger traffic;  // Of this port alone.
   // The model that KeepWarm's calls name. No client can guess it.
   const std::string keep_warm_model = RandomName();
   // The queue may shut down only when no call could still start an operation on it.

@@ -10,7 +10,9 @@ namespace laneway {
 namespace {
 
 constexpr Duration kWarmPeriod = std::chrono::milliseconds(2);
-constexpr Duration kRestPeriod = Linger::kShortest;
+constexpr Duration kRestPeriod = std::chrono::milliseconds(50);
+// This soon after a message the caches are still warm, and a call could delay its reply.
+constexpr Duration kSilence = std::chrono::milliseconds(4);
 
 // It is like a small model's message.
 grpc::ByteBuffer WarmRequest(const std::string& model) {
@@ -29,9 +31,10 @@ grpc::ByteBuffer WarmRequest(const std::string& model) {
 }  // namespace
 
 KeepWarm::KeepWarm(CallEnvironment& environment)
-    : environment_(environment),
-      request_(WarmRequest(environment.keep_warm_model)),
-      thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+    : environment_(environment), request_(WarmRequest(environment.keep_warm_model)) {
+  Connect();
+  thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+}
 
 void KeepWarm::Run(const std::stop_token& stop) {
   NameThisThread("keep-warm");
@@ -49,10 +52,13 @@ Duration KeepWarm::Step() {
     answered ? environment_.connections.CountKeepWarmCall() : stub_.reset();
   }
 
-  const Linger& traffic = environment_.service.traffic();
   const TimePoint now = Clock::now();
-  if (!traffic.Polls(now) || environment_.service.draining()) return kRestPeriod;
-  if (now - traffic.last_traffic() < kWarmPeriod) return kWarmPeriod;
+  // Only light traffic in the first lane makes the service poll for longer than the shortest time.
+  const bool light = environment_.service.traffic().Polls(now + Linger::kShortest);
+  if (!light || !environment_.traffic.Polls(now) || environment_.service.draining()) {
+    return kRestPeriod;
+  }
+  if (now - environment_.traffic.last_traffic() < kSilence) return kWarmPeriod;
   if (!stub_) {
     if (now >= next_connection_) Connect();
     return kWarmPeriod;

@@ -29,6 +29,7 @@ absl::StatusOr<std::pair<Fd, Fd>> LoopbackPair() {
   };
   const Fd listening = open();
   Fd caller = open();
+  if (!listening.valid() || !caller.valid()) return SystemError("cannot open a socket");
   sockaddr_in place{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   const auto* const address = reinterpret_cast<const sockaddr*>(&place);
   if (bind(listening.get(), address, sizeof place) != 0 || listen(listening.get(), 1) != 0) {

@@ -1,7 +1,9 @@
 """The calls that the server makes to itself while traffic is light."""
 
+import re
 import time
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import numpy as np
 from protocol import outputs, request
@@ -32,18 +34,20 @@ def send_until(server, condition):
 def sockets_of(server):
     """The inodes of its TCP sockets over IPv4, each with whether it listens."""
     process = Path(f"/proc/{server.process.pid}")
-    own = {str(link.readlink()) for link in (process / "fd").iterdir()}
+    own = {link.resolve().name for link in (process / "fd").iterdir()}
     rows = (line.split() for line in (process / "net/tcp").read_text().splitlines()[1:])
     return {row[9]: row[3] == "0A" for row in rows if f"socket:[{row[9]}]" in own}
 
 
 def test_they_are_neither_messages_nor_a_connection_nor_an_open_port(serve):
     server = serve(CONFIG | {"connections": {"max": 1}})
-    ports = sum(sockets_of(server).values())
+    sockets = sockets_of(server)
     sent = send_until(server, lambda: calls_of(server) >= 50)
     assert server.metric("requests_total") == sent
     assert server.metric("connections") == 1
-    assert sum(sockets_of(server).values()) == ports
+    # The two ends are there from the start, and the ports are those for gRPC and for metrics.
+    assert sockets.items() <= sockets_of(server).items()
+    assert sorted(sockets.values()) == [False, False, True, True]
     assert "warning" not in server.log()
 
 
@@ -67,6 +71,23 @@ def test_they_go_on_when_their_connection_has_grown_too_old(serve):
     send_until(server, lambda: calls_of(server) > 0 and time.monotonic() > began + 3)
     before = calls_of(server)
     send_until(server, lambda: calls_of(server) > before + 5)
+
+
+def test_a_later_lanes_messages_bring_none(serve):
+    server = serve(CONFIG | {"models": [{"name": "echo", "lane": "bulk"}]})
+    send_until(server, lambda: server.metric("requests_total") >= 10)
+    assert calls_of(server) == 0
+
+
+def test_messages_over_http_bring_none(serve):
+    server = serve(CONFIG, "--http", "127.0.0.1:0")
+    url = re.search(r"HTTP on (\S+)", server.banner)[1] + "/v2/models/echo/infer"
+    body = b'{"inputs": [{"name": "x", "datatype": "UINT8", "shape": [1], "data": [1]}]}'
+    for _ in range(10):
+        urlopen(Request(url, body, {"Content-Type": "application/json"})).close()
+        time.sleep(0.03)
+    assert server.metric("requests_total", outcome="ok") == 10
+    assert calls_of(server) == 0
 
 
 def test_a_server_that_does_not_poll_makes_none(serve):
