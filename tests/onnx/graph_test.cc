@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "gpu/handlers/onnx/lookups.h"
+#include "gpu/handlers/onnx/unchecked.h"
 
 namespace laneway::onnx {
 namespace {
@@ -160,6 +161,67 @@ TEST(OnnxGraph, ANodeOnTheHostIsCheckedThereUnlessItChecksItself) {
   CheckLookups(graph, std::set<std::string>{"for a", "for b"});
   EXPECT_THAT(OperatorsOf(graph),
               ElementsAre("ScatterND", kCheckOnHost, "RoiAlign", kCheckOnGpu, "Gather"));
+}
+
+file::Graph MicrosoftGraphOf(const std::vector<Step>& steps) {
+  file::Graph graph = GraphOf(steps);
+  for (file::Node& node : *graph.mutable_node()) node.set_domain("com.microsoft");
+  return graph;
+}
+
+TEST(OnnxGraph, ALengthIsCheckedOnTheGpuBesideTheTensorsThatBoundIt) {
+  file::Graph graph =
+      MicrosoftGraphOf({{"y", "GroupQueryAttention", {"qkv", "", "", "", "", "x", "total"}}});
+  CheckLookups(graph, kAllOnGpu);
+  ASSERT_THAT(OperatorsOf(graph), ElementsAre(kCheckLengthsOnGpu, "GroupQueryAttention"));
+  EXPECT_THAT(graph.node(0).input(), ElementsAre("x", "qkv", "", "total"));
+  EXPECT_EQ(graph.node(1).input(5), graph.node(0).output(0));
+}
+
+TEST(OnnxGraph, ALengthThatTheHostReadsIsCheckedThereAgainstAShape) {
+  file::Graph graph = GraphOf({{"y", "LSTM", {"steps", "w", "w", "", "x"}}});
+  CheckLookups(graph, kAllOnGpu);
+  ASSERT_THAT(OperatorsOf(graph), ElementsAre("Shape", kCheckLengthsOnHost, "LSTM"));
+  EXPECT_THAT(graph.node(1).input(), ElementsAre("x", graph.node(0).output(0), "", ""));
+}
+
+TEST(OnnxGraph, AMaskThatIsKnownToBeAMatrixNeedsNoCheck) {
+  file::Graph graph = MicrosoftGraphOf({{"y", "Attention", {"x", "w", "w", "mask"}}});
+  file::Value& mask = *graph.add_value_info();
+  mask.set_name("mask");
+  file::Value::Shape& shape = *mask.mutable_type()->mutable_tensor_type()->mutable_shape();
+  shape.add_dim();
+  file::Graph with_vector = graph;
+  shape.add_dim();
+  EXPECT_EQ(CheckLookups(with_vector, kAllOnGpu).size(), 1);
+  EXPECT_EQ(CheckLookups(graph, kAllOnGpu).size(), 0);
+}
+
+TEST(OnnxGraph, TheBeamsThatASearchMakesAreNotChecked) {
+  file::Graph decoder = MicrosoftGraphOf(
+      {{"y", "DecoderMaskedMultiHeadAttention", {"q", "", "", "", "", "", "", "", "", "x"}}});
+  file::Graph search = MicrosoftGraphOf({{"y", "BeamSearch", {"x"}}});
+  *search.mutable_node(0)->add_attribute()->mutable_graph() = decoder;
+  EXPECT_EQ(CheckLookups(decoder, kAllOnGpu).size(), 1);
+  EXPECT_EQ(CheckLookups(search, kAllOnGpu).size(), 0);
+}
+
+TEST(OnnxGraph, OffsetsWithNoCheckMayNotComeFromAMessageOnTheGpu) {
+  const file::Graph graph = MicrosoftGraphOf({{"y", "RestorePadding", {"w", "x"}}});
+  const std::string why = WhyUncheckable(graph, {});
+  EXPECT_THAT(why, HasSubstr("node 'for y' (RestorePadding) takes offsets from tensor 'x'"));
+  EXPECT_EQ(WhyUncheckable(graph, {"for y"}), "");
+  file::Graph outer = GraphOf({{"z", "If", {"x"}}});
+  *outer.mutable_node(0)->add_attribute()->mutable_graph() = graph;
+  EXPECT_EQ(WhyUncheckable(outer, {}), why);
+}
+
+TEST(OnnxGraph, OffsetsFromAWeightOrFromRemovePaddingAreTrusted) {
+  EXPECT_EQ(WhyUncheckable(MicrosoftGraphOf({{"y", "RestorePadding", {"x", "w"}}}), {}), "");
+  file::Graph graph = MicrosoftGraphOf(
+      {{"packed", "RemovePadding", {"w", "x"}}, {"y", "RestorePadding", {"packed", "offsets"}}});
+  for (const char* output : {"offsets", "sums"}) graph.mutable_node(0)->add_output(output);
+  EXPECT_EQ(WhyUncheckable(graph, {}), "");
 }
 
 }  // namespace

@@ -13,7 +13,8 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 
 # The parts that need no header of ONNX Runtime's.
-add_library(laneway_onnx_graph STATIC contained.cc graph.cc lookups.cc ${stem}.pb.cc)
+add_library(laneway_onnx_graph STATIC
+  contained.cc graph.cc length_uses.cc lookups.cc unchecked.cc ${stem}.pb.cc)
 target_include_directories(laneway_onnx_graph SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(laneway_onnx_graph PUBLIC laneway_core protobuf::libprotobuf-lite)
 set_source_files_properties(${stem}.pb.cc PROPERTIES COMPILE_OPTIONS -w)
@@ -26,8 +27,8 @@ if(NOT laneway_onnx_headers)
 endif()
 
 add_library(laneway_onnx MODULE
-  cpu_lane.cc handler.cc index_check.cc lengths.cc network.cc plan.cc ports.cc runtime.cc samples.cc
-  session.cc settings.cc survey.cc values.cc)
+  bounds.cc cpu_lane.cc handler.cc index_check.cc lengths.cc network.cc plan.cc ports.cc runtime.cc
+  samples.cc session.cc settings.cc survey.cc values.cc)
 target_include_directories(laneway_onnx SYSTEM PRIVATE ${laneway_onnx_headers})
 target_link_libraries(laneway_onnx PRIVATE laneway_onnx_graph laneway_handler ${CMAKE_DL_LIBS})
 target_link_options(laneway_onnx PRIVATE LINKER:--exclude-libs,ALL)

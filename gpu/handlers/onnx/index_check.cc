@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
+#include "gpu/handlers/onnx/bounds.h"
 #include "gpu/handlers/onnx/errors.h"
 #include "gpu/handlers/onnx/kernels.h"
 #include "gpu/handlers/onnx/lookups.h"
@@ -32,6 +34,10 @@ OrtStatus* StatusOf(const auto& work) noexcept {
 }
 
 enum class Kind : std::uint8_t { kOnHost, kOnGpu, kFixed };
+enum class Subject : std::uint8_t { kIndices, kLengths };
+
+// The inputs of a check. Only a check of lengths has the last two.
+enum CheckInput : std::uint8_t { kValuesInput, kTableInput, kOtherInput, kScalarInput };
 
 std::string TextOf(const OrtKernelInfo* info, const char* name) {
   auto size = Get<std::size_t>(Api().KernelInfoGetAttribute_string, info, name, nullptr);
@@ -43,18 +49,24 @@ std::string TextOf(const OrtKernelInfo* info, const char* name) {
 
 class Checker {
  public:
-  Checker(const OrtKernelInfo* info, Kind kind) : kind_(kind), cause_(TextOf(info, "cause")) {
+  Checker(const OrtKernelInfo* info, Kind kind, Subject subject)
+      : kind_(kind), cause_(TextOf(info, "cause")) {
     const auto integer = [&](const char* name) {
       return Get<std::int64_t>(Api().KernelInfoGetAttribute_int64, info, name);
     };
     number_ = integer("number");
     axis_ = integer("axis");
-    coordinates_ = integer("coordinates") != 0;
-    from_end_ = integer("from_end") != 0;
+    if (subject == Subject::kLengths) {
+      bound_ = static_cast<Bound>(integer("bound"));
+      given_shapes_ = integer("given_shapes") != 0;
+    } else {
+      coordinates_ = integer("coordinates") != 0;
+      from_end_ = integer("from_end") != 0;
+    }
   }
 
   void Run(OrtKernelContext* context) const {
-    OrtValue* indices = Input(context, 0);
+    OrtValue* indices = Input(context, kValuesInput);
     const Dims dims = DimsOf(indices);
     auto* checked =
         Get<OrtValue*>(Api().KernelContext_GetOutput, context, 0, dims.data(), dims.size());
@@ -66,7 +78,12 @@ class Checker {
                      .wide = TypeOf(indices) == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64,
                      .from_end = from_end_};
     check.count = BytesOf(indices) / (check.wide ? sizeof(std::int64_t) : sizeof(std::int32_t));
-    SetSizes(check, DimsOf(Input(context, 1)), coordinates_ && !dims.empty() ? dims.back() : 1);
+    if (bound_) {
+      SetInterval(check, IntervalOf(*bound_, axis_, OperandsOf(context), kind_ == Kind::kOnGpu));
+    } else {
+      SetSizes(check, DimsOf(Input(context, kTableInput)),
+               coordinates_ && !dims.empty() ? dims.back() : 1);
+    }
     if (kind_ == Kind::kOnGpu) {
       const auto& [refused, by_number] = refusals_in_scope;
       CheckOnGpu(Get<void*>(Api().KernelContext_GetGPUComputeStream, context), check, refused,
@@ -79,9 +96,36 @@ class Checker {
   }
 
  private:
+  // Null for an optional input that is left out.
   static OrtValue* Input(OrtKernelContext* context, std::size_t index) {
     return const_cast<OrtValue*>(
         Get<const OrtValue*>(Api().KernelContext_GetInput, context, index));
+  }
+
+  [[nodiscard]] Dims OperandShape(OrtValue* operand) const {
+    if (!given_shapes_) return DimsOf(operand);
+    const auto* sizes = static_cast<const std::int64_t*>(DataOf(operand));
+    return {sizes, sizes + (BytesOf(operand) / sizeof(std::int64_t))};
+  }
+
+  Operands OperandsOf(OrtKernelContext* context) const {
+    Operands operands{.values = DimsOf(Input(context, kValuesInput)),
+                      .table = OperandShape(Input(context, kTableInput))};
+    if (OrtValue* other = Input(context, kOtherInput)) operands.other = OperandShape(other);
+    if (OrtValue* scalar = Input(context, kScalarInput)) {
+      if (BytesOf(scalar) != sizeof(std::int32_t))
+        Refuse("a past or total length is not one value");
+      operands.scalar = *static_cast<const std::int32_t*>(DataOf(scalar));
+    }
+    return operands;
+  }
+
+  // The last value is the substitute, since a length of 0 is a special case for most kernels.
+  void SetInterval(IndexCheck& check, Interval interval) const {
+    if (interval.first >= interval.end) Refuse(cause_);
+    check.lowest = interval.first;
+    check.sizes[0] = interval.end;
+    check.substitute = interval.end - 1;
   }
 
   void SetSizes(IndexCheck& check, std::span<const std::int64_t> table, std::int64_t axes) const {
@@ -103,6 +147,8 @@ class Checker {
   std::int64_t axis_ = 0;
   bool coordinates_ = false;
   bool from_end_ = false;
+  std::optional<Bound> bound_;  // Only for lengths.
+  bool given_shapes_ = false;   // The table and the other are outputs of Shape.
 };
 
 // One check, for one type of index.
@@ -110,6 +156,7 @@ struct Operator : OrtCustomOp {
   const char* name;
   Kind kind;
   ONNXTensorElementDataType type;
+  Subject subject = Subject::kIndices;
 };
 
 const Operator& Own(const OrtCustomOp* base) { return static_cast<const Operator&>(*base); }
@@ -122,23 +169,30 @@ constexpr OrtCustomOp kCalls = {
     },
     .GetInputType =
         [](const OrtCustomOp* base, std::size_t input) {
-          return input == 0 ? Own(base).type : ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+          if (input == kScalarInput) return ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32;
+          return input == kValuesInput ? Own(base).type : ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
         },
-    .GetInputTypeCount = [](const OrtCustomOp*) { return std::size_t{2}; },
+    .GetInputTypeCount = [](const OrtCustomOp* base) -> std::size_t {
+      return Own(base).subject == Subject::kLengths ? 4 : 2;
+    },
     .GetOutputType = [](const OrtCustomOp* base, std::size_t) { return Own(base).type; },
     .GetOutputTypeCount = [](const OrtCustomOp*) { return std::size_t{1}; },
     .KernelDestroy = [](void* checker) { delete static_cast<Checker*>(checker); },
-    .GetInputCharacteristic = [](const OrtCustomOp*, std::size_t) { return INPUT_OUTPUT_REQUIRED; },
+    .GetInputCharacteristic =
+        [](const OrtCustomOp*, std::size_t input) {
+          return input < kOtherInput ? INPUT_OUTPUT_REQUIRED : INPUT_OUTPUT_OPTIONAL;
+        },
     .GetOutputCharacteristic = [](const OrtCustomOp*,
                                   std::size_t) { return INPUT_OUTPUT_REQUIRED; },
     .GetInputMemoryType =
         [](const OrtCustomOp* base, std::size_t input) {
-          const bool on_host = Own(base).kind == Kind::kFixed && input == 0;
+          const bool on_host =
+              input == kScalarInput || (Own(base).kind == Kind::kFixed && input == kValuesInput);
           return on_host ? OrtMemTypeCPUInput : OrtMemTypeDefault;
         },
     .CreateKernelV2 =
         [](const OrtCustomOp* base, const OrtApi*, const OrtKernelInfo* info, void** checker) {
-          return StatusOf([&] { *checker = new Checker(info, Own(base).kind); });
+          return StatusOf([&] { *checker = new Checker(info, Own(base).kind, Own(base).subject); });
         },
     .KernelComputeV2 =
         [](void* checker, OrtKernelContext* context) {
@@ -153,6 +207,14 @@ constexpr std::array kOperators = {
     Operator{kCalls, kCheckOnGpu, Kind::kOnGpu, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64},
     Operator{kCalls, kCheckFixed, Kind::kFixed, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32},
     Operator{kCalls, kCheckFixed, Kind::kFixed, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64},
+    Operator{kCalls, kCheckLengthsOnHost, Kind::kOnHost, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32,
+             Subject::kLengths},
+    Operator{kCalls, kCheckLengthsOnHost, Kind::kOnHost, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64,
+             Subject::kLengths},
+    Operator{kCalls, kCheckLengthsOnGpu, Kind::kOnGpu, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32,
+             Subject::kLengths},
+    Operator{kCalls, kCheckLengthsOnGpu, Kind::kOnGpu, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64,
+             Subject::kLengths},
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
-// The operators that check a lookup's indices, which lookups.h puts into a graph. The host's fails
-// the run. The GPU's cannot, so it turns a bad index into 0 and refuses the batch.
+// The operators that check indices, lengths and offsets, which lookups.h puts into a graph. The
+// host's fail the run. The GPU's cannot, so they put a safe value in a bad one's place and refuse
+// the batch.
 #pragma once
 
 #include <cstdint>

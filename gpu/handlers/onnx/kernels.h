@@ -21,7 +21,7 @@ void CopyOnLane(const LanewayLane& lane, void* to, const void* from, std::size_t
 struct IndexCheck {
   static constexpr int kMaxAxes = 16;
 
-  // Copies one index to `checked`, or writes 0 there if it is outside its axis.
+  // Copies one index to `checked`, or writes `substitute` there if it is outside its axis.
   [[nodiscard]] LANEWAY_ONNX_BOTH bool CopyIfInside(std::size_t i) const {
     return wide ? CopyAs<std::int64_t>(i) : CopyAs<std::int32_t>(i);
   }
@@ -30,8 +30,10 @@ struct IndexCheck {
   [[nodiscard]] LANEWAY_ONNX_BOTH bool CopyAs(std::size_t i) const {
     const Index index = static_cast<const Index*>(indices)[i];
     const std::int64_t size = sizes[i % axes];
-    const bool inside = index < size && index >= (from_end ? -size : 0);
-    if (checked != nullptr) static_cast<Index*>(checked)[i] = inside ? index : 0;
+    const bool inside = index < size && index >= (from_end ? -size : lowest);
+    if (checked != nullptr) {
+      static_cast<Index*>(checked)[i] = inside ? index : static_cast<Index>(substitute);
+    }
     return inside;
   }
 
@@ -39,6 +41,8 @@ struct IndexCheck {
   void* checked = nullptr;  // Null if no copy is wanted.
   bool wide = false;        // INT64, or else INT32.
   bool from_end = false;
+  std::int64_t lowest = 0;  // Unless an index may count from the end.
+  std::int64_t substitute = 0;
   std::size_t count = 0;
   std::size_t axes = 1;  // Successive indices are for successive axes, round and round.
   std::int64_t sizes[kMaxAxes] = {};  // NOLINT(modernize-avoid-c-arrays): a kernel reads it.

@@ -1,5 +1,6 @@
 // Puts a check of the indices before each node that looks values up in a table, or writes them to
-// one. ONNX Runtime's GPU kernels report no bad index, and some follow it out of the table.
+// one, and a check of each length and offset in length_uses.h. ONNX Runtime's GPU kernels report no
+// bad value of these, and some follow it out of the table.
 #pragma once
 
 #include <optional>
@@ -18,6 +19,12 @@ inline constexpr const char* kCheckDomain = "laneway";
 inline constexpr const char* kCheckOnHost = "CheckIndicesOnHost";
 inline constexpr const char* kCheckOnGpu = "CheckIndicesOnGpu";
 inline constexpr const char* kCheckFixed = "CheckFixedIndices";
+// These take the values, the table, the other and the scalar of a LengthUse, of which the last two
+// are optional. They return values that are safe to use.
+inline constexpr const char* kCheckLengthsOnHost = "CheckLengthsOnHost";
+inline constexpr const char* kCheckLengthsOnGpu = "CheckLengthsOnGpu";
+// The name of every node that is added begins with this.
+inline constexpr const char* kCheckName = "index check ";
 
 // `host_nodes` names the nodes that stay on the host, and is absent on the cpu device. Returns what
 // a client is told when each check fails, in the order of the checks' attribute `number`. The

@@ -15,6 +15,7 @@
 #include "gpu/handlers/onnx/errors.h"
 #include "gpu/handlers/onnx/index_check.h"
 #include "gpu/handlers/onnx/lookups.h"
+#include "gpu/handlers/onnx/unchecked.h"
 
 namespace laneway::onnx {
 namespace {
@@ -100,6 +101,9 @@ Network::Network(const Settings& settings) : settings_(settings) {
     host_nodes.emplace();
     for (const NodeName& node : Open(SessionOptions(1, nullptr)).HostNodes()) {
       host_nodes->insert(node.name);
+    }
+    if (const std::string why = WhyUncheckable(graph, *host_nodes); !why.empty()) {
+      Refuse("file: ", why);
     }
   }
   index_checks_ = CheckLookups(graph, host_nodes);

@@ -27,7 +27,7 @@ void Try(const char* option, const auto& trials) {
 std::string DescribeHostNodes(const Network& network, const Session& session) {
   std::vector<NodeName> nodes = session.HostNodes();
   std::erase_if(nodes, [&](const NodeName& node) {
-    return network.facts().shape_nodes.contains(node.name) || node.operator_name == kCheckOnHost;
+    return network.facts().shape_nodes.contains(node.name) || node.name.starts_with(kCheckName);
   });
   std::string text;
   for (std::size_t i = 0; i < std::min(nodes.size(), kMaxNodesNamed); ++i) {
