@@ -128,9 +128,10 @@ TEST(OnnxGraph, ALookupInAWeightTakesCheckedIndices) {
   EXPECT_THAT(
       CheckLookups(graph, kAllOnGpu),
       ElementsAre("node 'for columns' has an index outside -3 to 2, the bounds of table 'w'",
+                  "input 'x' has more tokens than table 'w' has positions",
                   "input 'x' has an index outside 0 to 6, the bounds of table 'w'"));
-  ASSERT_THAT(OperatorsOf(graph),
-              ElementsAre("Add", kCheckOnGpu, "Gather", kCheckOnGpu, "EmbedLayerNormalization"));
+  ASSERT_THAT(OperatorsOf(graph), ElementsAre("Add", kCheckOnGpu, "Gather", kCheckLengthsOnGpu,
+                                              kCheckOnGpu, "EmbedLayerNormalization"));
   EXPECT_THAT(graph.node(1).input(), ElementsAre("next", "w"));
   EXPECT_THAT(graph.node(2).input(), ElementsAre("w", graph.node(1).output(0)));
 }
@@ -186,7 +187,8 @@ TEST(OnnxGraph, ALengthThatTheHostReadsIsCheckedThereAgainstAShape) {
 }
 
 TEST(OnnxGraph, AMaskThatIsKnownToBeAMatrixNeedsNoCheck) {
-  file::Graph graph = MicrosoftGraphOf({{"y", "Attention", {"x", "w", "w", "mask"}}});
+  file::Graph graph = MicrosoftGraphOf(
+      {{"narrow", "Cast", {"mask"}}, {"y", "Attention", {"x", "w", "w", "narrow"}}});
   file::Value& mask = *graph.add_value_info();
   mask.set_name("mask");
   file::Value::Shape& shape = *mask.mutable_type()->mutable_tensor_type()->mutable_shape();

@@ -68,6 +68,13 @@ void NoteRanks(const google::protobuf::RepeatedPtrField<file::Value>& values, Sc
   }
 }
 
+// ONNX Runtime does not save the ranks that it infers, and it puts a Cast before a fused attention.
+void PassRankOn(const file::Node& node, Scope& scope) {
+  if (node.op_type() != "Cast" && !node.op_type().starts_with("Memcpy")) return;
+  const auto rank = scope.ranks.find(node.input(0));
+  if (rank != scope.ranks.end()) scope.ranks[node.output(0)] = rank->second;
+}
+
 Scope ScopeInside(const file::Node& node, const file::Graph& subgraph, Scope scope) {
   if (node.domain() != kMicrosoft) return scope;
   for (const file::Value& input : subgraph.input()) scope.from_search.insert(input.name());
@@ -158,6 +165,7 @@ class Rewriter {
         if (!attribute.has_graph()) continue;
         Rewrite(*attribute.mutable_graph(), ScopeInside(node, attribute.graph(), scope));
       }
+      PassRankOn(node, scope);
       for (const LengthUse& use : LengthUsesOf(node)) {
         if (!NeedsCheck(node.input(use.values), use.bound, scope)) continue;
         AddLengthCheck(graph, node, use, scope);
