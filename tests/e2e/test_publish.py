@@ -141,3 +141,9 @@ def test_runs_a_piece_and_keeps_the_old_results_of_one_that_fails(checkout):
     assert kept["light"] == {"machine": "This card", "runs": [results.read_bench(bench())] * 2}
     assert kept["score"]["runs"] == [results.read_bench(bench(4000.0))]
     assert "This card" not in checkout.read("docs/benchmarks.md")
+
+
+def test_the_docs_agree_with_the_published_results():
+    """`python -m tools.publish --only write` mends them."""
+    for name, text in pages.render(ROOT, results.load(ROOT / pages.RESULTS)).items():
+        assert (ROOT / name).read_text(encoding="utf-8") == text, name
