@@ -34,6 +34,14 @@ target_link_options(laneway_onnx PRIVATE LINKER:--exclude-libs,ALL)
 if(LANEWAY_CUDA)
   target_sources(laneway_onnx PRIVATE cuda_lane.cc host_copies.cc kernels.cu)
   target_link_libraries(laneway_onnx PRIVATE laneway_lanes)
+
+  add_library(laneway_onnx_set_device MODULE set_device.cc)
+  target_include_directories(laneway_onnx_set_device SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(laneway_onnx_set_device PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(laneway_onnx_set_device PROPERTIES
+    PREFIX "" OUTPUT_NAME onnx-set-device LIBRARY_OUTPUT_DIRECTORY ${private_dir})
+  add_dependencies(laneway_onnx laneway_onnx_set_device)
+  install(TARGETS laneway_onnx_set_device DESTINATION ${LANEWAY_PRIVATE_DIR})
 else()
   target_sources(laneway_onnx PRIVATE no_cuda.cc)
 endif()
@@ -42,6 +50,6 @@ set_target_properties(laneway_onnx PROPERTIES
 laneway_join_sources(laneway_onnx)
 add_dependencies(laneway_handlers laneway_onnx)
 
-configure_file(locate_onnxruntime.py ${private_dir}/ COPYONLY)
+configure_file(locate_onnxruntime.py ${private_dir}/locate_onnxruntime.py COPYONLY)
 install(TARGETS laneway_onnx DESTINATION ${LANEWAY_PRIVATE_DIR})
 install(FILES locate_onnxruntime.py DESTINATION ${LANEWAY_PRIVATE_DIR})
