@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "core/base/cores.h"
 #include "core/base/isolation_plan.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -176,6 +177,14 @@ class ChildWorker final : public WorkerProcess {
   bool killed_ = false;
 };
 
+// A pool with a thread for every core waits, at each operator, for the one that shares its core
+// with a spinning thread. PyTorch, OpenBLAS and MKL all read this variable.
+void LeaveCoresForPolling(ChildProcess::Options& options) {
+  constexpr const char* kThreads = "OMP_NUM_THREADS";
+  if (std::getenv(kThreads) != nullptr) return;  // NOLINT(concurrency-mt-unsafe): none sets it.
+  options.environment[kThreads] = Cat(std::max(UsableCores() / 2, 1));
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> ProcessLauncher::Launch(
@@ -186,6 +195,7 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> ProcessLauncher::Launch(
                           : std::vector<std::string>{PrivateProgram("laneway-worker")}};
   options.environment["ORT_DISABLE_TELEMETRY"] = "1";  // ONNX Runtime reads it as it loads.
   if (python) options.environment["LANEWAY_LOG"] = LogFormatName(config_.service.log);
+  if (python && config_.polling == true) LeaveCoresForPolling(options);
   if (client && daemon_) {
     LANEWAY_RETURN_IF_ERROR(daemon_->Revive());
   } else if (const auto& pipes = config_.mps_pipe_directory; client) {

@@ -232,6 +232,18 @@ def test_the_default_interpreter_is_the_one_that_laneway_was_installed_into(serv
     assert say(server, "sys.executable") == sys.executable
 
 
+@pytest.mark.parametrize(("polling", "given"), [("on", None), ("on", "7"), ("off", None)])
+def test_a_models_thread_pools_leave_cores_for_polling(serve, tmp_path, polling, given):
+    config = config_of(python_model(tmp_path, OBEDIENT % ("BYTES", [1]), "text"), polling=polling)
+    env = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
+    server = serve(config, env=env | ({"OMP_NUM_THREADS": given} if given else {}))
+    threads = say(server, "__import__('os').getenv('OMP_NUM_THREADS')")
+    if polling == "on" and not given:
+        assert 1 <= int(threads) <= max(len(os.sched_getaffinity(0)) // 2, 1)
+    else:
+        assert threads == str(given)
+
+
 @pytest.mark.parametrize("declared", [True, False])
 def test_messages_are_joined_only_if_rows_are_independent(serve, tmp_path, declared):
     options = {"rows_independent": declared}

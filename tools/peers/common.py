@@ -1,5 +1,6 @@
 """What the comparisons share: their flags, their progress and the form of their tables."""
 
+import os
 import subprocess
 import sys
 import time
@@ -16,6 +17,11 @@ def absolute(text: str) -> Path:
 
 def progress(text: object) -> None:
     print(time.strftime("%T"), text, file=sys.stderr, flush=True)
+
+
+def halve_thread_pools() -> None:
+    """Gives every server's models the pools that Laneway gives its own, since the client spins."""
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(len(os.sched_getaffinity(0)) // 2, 1)))
 
 
 def is_number(cell: str) -> bool:

@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from tools.peers.common import halve_thread_pools
 from tools.peers.rest import common, traffic
 from tools.peers.rest.connections import Http
 from tools.peers.service.servers import MAX_BATCH, Model, laneway_entry, models_of
@@ -135,6 +136,7 @@ def main() -> None:
     add("--seconds", type=float, default=60, help="beside generation; the other phases are shorter")
     args = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    halve_thread_pools()
     benchmark = Benchmark(args)
     rows = [benchmark.of_laneway(), benchmark.of_litserve()]
     print(f"The latencies are of {benchmark.rate:.1f} texts a second.\n")

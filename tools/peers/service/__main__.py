@@ -274,6 +274,7 @@ def run(benchmark: Benchmark, stack: contextlib.ExitStack, measured: list[Server
 def main() -> None:
     args = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    common.halve_thread_pools()
     benchmark = Benchmark(args)
     measured: list[Server] = []
     with contextlib.ExitStack() as stack:
