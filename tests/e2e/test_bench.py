@@ -56,6 +56,20 @@ def test_a_cheap_python_model_is_measured_without_a_floor(tmp_path):
     assert [(row["cheap"], row["messages"]) for row in report["rows"]] == [("double", 10)]
 
 
+def test_a_programs_rate_alone_is_pooled_from_before_and_after_the_modes(tmp_path):
+    config = write_config(tmp_path, {"device": "cpu", "lanes": LANES, "models": [SMALL]})
+    program = "steps=echo start >> starts; while echo step; do sleep 0.01; done"
+    flags = ["--isolation", "streams", "--count", "10", "--program", program, "--json", "out.json"]
+    result = laneway("bench", "--config", config, *flags, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    (row,) = json.loads((tmp_path / "out.json").read_text())["rows"]
+    assert (row["heavy"], row["isolation_in_force"], row["messages"]) == ("steps", "ungated", 10)
+    assert len((tmp_path / "starts").read_text().split()) == 3
+    rates = [float(each) for each in re.findall(r"steps alone: ([\d.]+)", result.stderr)]
+    assert len(rates) == 2
+    assert min(rates) - 0.1 <= row["heavy_alone_per_second"] <= max(rates) + 0.1
+
+
 def test_bench_runs_the_other_scenarios(tmp_path):
     config = {"lanes": LANES, "models": [SMALL, {"name": "nbody"}, {"name": "echo"}]}
     flags = ["--scenario", "saturated,sparse,rare,changing,quiet", "--isolation", "auto"]

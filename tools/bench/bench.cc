@@ -94,6 +94,10 @@ absl::Status Benchmark::MeasureBetweenModes(std::size_t round) {
         MeasureUnloaded(harness_, "floor", *floor_driver_, count, floor_segments_.emplace_back()));
     results.floor = PoolWithoutSlowest(floor_segments_);
   }
+  // A program is slow to start. But one that is bound by the host drifts with the host's speed.
+  if (round == 0 || (!results.quick && (round == last / 2 || round == last))) {
+    LANEWAY_RETURN_IF_ERROR(MeasureProgramsAlone(harness_));
+  }
   const std::size_t stride = results.quick ? last : DivideUp(last, kMaxGapsAlone);
   const bool wanted = Has(Scenario::kSteady) || Has(Scenario::kQuiet);
   return wanted && (round % stride == 0 || round == last) ? MeasureAlone(harness_)
@@ -116,7 +120,6 @@ absl::Status Benchmark::MeasureMode(const Mode& mode) {
 
 absl::Status Benchmark::MeasureModes() {
   if (Has(Scenario::kRare)) LANEWAY_RETURN_IF_ERROR(MeasureSolo(harness_));
-  LANEWAY_RETURN_IF_ERROR(MeasureProgramsAlone(harness_));
   for (std::size_t i = 0; i < modes_.size(); ++i) {
     LANEWAY_RETURN_IF_ERROR(MeasureBetweenModes(i));
     harness_.LogProgress(Cat("mode ", i + 1, " of ", modes_.size(), ": ", modes_[i].Name()));

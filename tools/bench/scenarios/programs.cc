@@ -67,8 +67,10 @@ absl::Status MeasureProgramsAlone(Harness& harness) {
   };
   for (const Program& program : ProgramsOf(harness.options())) {
     LANEWAY_ASSIGN_OR_RETURN(const HeavySamples samples, RunProgram(harness, program, {}, watch));
-    harness.results().alone[program.name] = {
-        .inputs = "a program", .messages = samples.messages, .outside = true};
+    HeavyAlone& alone = harness.results().alone[program.name];
+    alone.inputs = "a program";
+    alone.outside = true;
+    alone.messages += samples.messages;
     harness.LogProgress(Cat(OneLine(program.name), " alone: ", HeavySummary(samples)));
   }
   return absl::OkStatus();
