@@ -5,7 +5,6 @@ page, and in a renderer that ignores the style sheet for dark pages.
 """
 
 import math
-import statistics
 from collections.abc import Iterator
 from html import escape
 
@@ -47,14 +46,15 @@ def millis(micros: float) -> str:
     return f"{micros / 1e3:,.{2 if micros < 1e3 else 1 if micros < 1e5 else 0}f} ms"
 
 
-def heading(idle: float) -> Iterator[str]:
+def heading(idles: list[float]) -> Iterator[str]:
     title = "The p99 of a DistilBERT-sized model, beside heavy work on the same GPU"
     yield text(MARGIN, 38, title, font_size=17, font_weight="bold")
     for x, colour, label in [(0, "without", "Without Laneway"), (156, "with", "With Laneway")]:
         yield box(BARS_LEFT + x, 65, 14, 14, colour)
         yield text(BARS_LEFT + x + 21, 77, label)
     yield box(BARS_LEFT + 296, 63, 2, 18, "ink")
-    yield text(BARS_LEFT + 305, 77, f"Idle, {millis(idle)}")
+    ends = dict.fromkeys([millis(min(idles)), millis(max(idles))])
+    yield text(BARS_LEFT + 305, 77, "Idle, " + " to ".join(ends).replace(" ms to", " to"))
     yield text(WIDTH - MARGIN, 77, "Heavy work kept", text_anchor="end")
 
 
@@ -79,7 +79,7 @@ def rows(loads: list[Load]) -> Iterator[str]:
     idles = [load.idle_p99 for load in loads]
     p99s = [each.p99 for load in loads for each in (load.control, load.laneway) if each]
     longest = min(max(*p99s, *idles), LONGEST * max(idles))
-    yield from heading(statistics.median(idles))
+    yield from heading(idles)
     for number, load in enumerate(loads):
         y = TOP + number * ROW - 10
         yield text(MARGIN, y + BAR + 6, load.title, font_size=14)
