@@ -20,7 +20,10 @@ def progress(text: object) -> None:
 
 
 def halve_thread_pools() -> None:
-    """Gives every server's models the pools that Laneway gives its own, since the client spins."""
+    """Gives every server's models the pools that Laneway gives its own, since the client spins.
+
+    Under a cgroup's quota, which this does not see, set the variable yourself.
+    """
     os.environ.setdefault("OMP_NUM_THREADS", str(max(len(os.sched_getaffinity(0)) // 2, 1)))
 
 

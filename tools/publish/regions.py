@@ -85,11 +85,11 @@ def loadgen(runs: list[Run]) -> Blocks:
     for run in runs:
         yield markdown(report.table(run))
         yield markdown(report.first_rate_table(run))
-        instances = " and ".join(map(str, run["instances"]))
+        instances = " or ".join(map(str, sorted(run["instances"])))
         alone = run["training_alone_per_second"]
         yield (
             f"Each trial lasted {run['seconds']:g} s, and a batch had at most {run['max_batch']} "
-            f"messages. Triton's rows are the best of {instances} instances. "
+            f"messages. Triton's rows are for {instances} instances, whichever did better. "
             f"Alone, the job makes {alone:.1f} steps a second."
         )
 
