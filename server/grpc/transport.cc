@@ -97,6 +97,8 @@ void Transport::Serve(Fd connection) const {
   setsockopt(connection.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
   fcntl(connection.get(), F_SETFL, O_NONBLOCK);
   grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+  // Current releases of gRPC drop a connection that names no listener, though they do not use it.
+  parameters.listener_fd = listener.sockets().front().get();
   parameters.fd = connection.Release();
   acceptor->HandleNewConnection(&parameters);
 }

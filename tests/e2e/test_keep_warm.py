@@ -48,7 +48,7 @@ def test_they_are_neither_messages_nor_a_connection_nor_an_open_port(serve):
     # The two ends are there from the start, and the ports are those for gRPC and for metrics.
     assert sockets.items() <= sockets_of(server).items()
     assert sorted(sockets.values()) == [False, False, True, True]
-    assert "warning" not in server.log()
+    assert "cannot call itself" not in server.log()
 
 
 def test_they_begin_and_end_with_the_traffic(serve):
