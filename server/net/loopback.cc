@@ -23,20 +23,15 @@ sockaddr_in AddressOf(const Fd& socket, int (*name)(int, sockaddr*, socklen_t*))
 }  // namespace
 
 absl::StatusOr<std::pair<Fd, Fd>> LoopbackPair() {
+  const absl::StatusOr<Listener> listener = Listener::Bind({.host = "127.0.0.1"}, "");
+  if (!listener.ok()) return absl::UnavailableError("cannot listen on the loopback interface");
+  const Fd& listening = listener->sockets().front();
   // NOLINTNEXTLINE(hicpp-signed-bitwise)
-  const auto open = [] {
-    return Fd(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  };
-  const Fd listening = open();
-  Fd caller = open();
-  if (!listening.valid() || !caller.valid()) return SystemError("cannot open a socket");
-  sockaddr_in place{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  const auto* const address = reinterpret_cast<const sockaddr*>(&place);
-  if (bind(listening.get(), address, sizeof place) != 0 || listen(listening.get(), 1) != 0) {
-    return SystemError("cannot listen on the loopback interface");
-  }
-  place = AddressOf(listening, getsockname);
-  if (connect(caller.get(), address, sizeof place) != 0 && errno != EINPROGRESS) {
+  Fd caller(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!caller.valid()) return SystemError("cannot open a socket");
+  const sockaddr_in place = AddressOf(listening, getsockname);
+  if (connect(caller.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) != 0 &&
+      errno != EINPROGRESS) {
     return SystemError("cannot connect over the loopback interface");
   }
   WaitReadable(listening.get(), Clock::now() + std::chrono::seconds(1));
