@@ -1,6 +1,7 @@
 // libtorch's guards call cudaSetDevice only to change device, so a lane's green context stays
 // current through everything here.
 #include <ATen/Context.h>
+#include <ATen/Parallel.h>
 #include <ATen/core/CachingHostAllocator.h>
 #include <ATen/cuda/CUDAContextLight.h>
 #include <ATen/cuda/CUDAGraph.h>
@@ -16,6 +17,9 @@
 #include "gpu/handlers/torch/eager_attention.h"
 #include "gpu/handlers/torch/errors.h"
 #include "laneway/cuda.hpp"
+
+// From the OpenMP runtime that PyTorch brings, without its header.
+extern "C" void omp_set_num_threads(int count);  // NOLINT(readability-identifier-naming)
 
 namespace laneway::pytorch {
 namespace {
@@ -173,6 +177,11 @@ std::unique_ptr<TorchLane> MakeCudaLane(const LanewayLane& lane, c10::Device dev
 }
 
 c10::Device OpenCuda(int index) {
+  // Loading rearranges weights on the host. A pool with a thread for every core would hold up the
+  // pollers meanwhile. libtorch's own setter would limit the lanes' threads too, and its first use
+  // on a thread would undo this one.
+  at::get_num_threads();
+  omp_set_num_threads(1);
   at::globalContext().lazyInitDevice(at::kCUDA);
   const c10::Device device(at::kCUDA, static_cast<c10::DeviceIndex>(index));
   // The first call records the device's SMs, and must not see those of a green context.

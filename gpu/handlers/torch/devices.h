@@ -29,6 +29,7 @@ std::unique_ptr<TorchLane> MakeCpuLane(const LanewayLane& lane);
 
 // These throw in a build without CUDA.
 std::unique_ptr<TorchLane> MakeCudaLane(const LanewayLane& lane, c10::Device device);
+// Prepares the calling thread to load a model.
 c10::Device OpenCuda(int index);
 // As in "90".
 std::string CudaCapability(c10::Device device);
