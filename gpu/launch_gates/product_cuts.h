@@ -29,8 +29,9 @@ inline std::int64_t DivideRoundingUp(std::int64_t count, std::int64_t each) {
 // The size of the pieces, when about `pieces` are wanted. The last along each axis may be smaller.
 //
 // An SM computes one tile of the result at a time, so a product runs in waves, and a piece that
-// leaves its last wave half empty wastes that half. A piece of under one wave is no shorter than a
-// full one; only cutting k makes it so.
+// leaves its last wave half empty wastes that half. Where even one wave is too long, k is cut.
+// Failing that, the piece is halved, and cuBLAS fills a wave with tiles of half the size, a little
+// slower.
 inline ProductSize PieceOf(const ProductSize& whole, std::int64_t pieces, std::int64_t sms,
                            CutAxes axes) {
   // A tile. Cuts at its multiples also keep every piece as aligned as the whole.
@@ -63,6 +64,10 @@ inline ProductSize PieceOf(const ProductSize& whole, std::int64_t pieces, std::i
   }
   piece.batch = cuts_batch ? best : 1;
   if (cuts_batch) return piece;
+  const std::int64_t tiles = best * tiles_in_step;
+  const bool fills_one_wave = tiles <= sms && 4 * tiles > 3 * sms;
+  const bool too_long = 2 * pieces >= 3 * DivideRoundingUp(steps, best);
+  if (!axes.k && fills_one_wave && too_long && best % 2 == 0) best /= 2;
   std::int64_t& size = cuts_m ? piece.m : piece.n;
   size = std::min(size, best * kAlong);
   if (const std::int64_t more = pieces / DivideRoundingUp(steps, best); axes.k && more >= 2) {

@@ -98,6 +98,10 @@ CASES = {
             random(8192, dtype=FP16),
         ),
     ),
+    "deep layer with a bias": (
+        f.linear,
+        lambda: (random(8200, 16384), random(4096, 16384), random(4096)),
+    ),
     "batched product": (
         with_gradients(torch.bmm),
         lambda: (random(37, 2048, 1024), random(37, 2048, 1024).mT),

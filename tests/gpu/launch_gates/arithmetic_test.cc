@@ -83,11 +83,16 @@ TEST(LaunchSpacing, ShortKernelsShareAGateAndLongOnesDoNot) {
 TEST(ProductCuts, PiecesFillTheirWaves) {
   EXPECT_EQ(PieceOf({4096, 8192, 4096}, 1, 132, {}), (ProductSize{4096, 8192, 4096}));
   EXPECT_EQ(PieceOf({4096, 8192, 4096}, 4, 132, {}), (ProductSize{4096, 2048, 4096}));
-  EXPECT_EQ(PieceOf({4096, 8192, 4096}, 99, 132, {}), (ProductSize{4096, 1024, 4096}));
+  EXPECT_EQ(PieceOf({4096, 8192, 4096}, 11, 132, {}), (ProductSize{4096, 1024, 4096}));
   EXPECT_EQ(PieceOf({1024, 1024, 64, 64}, 8, 132, {}).batch, 8);
-  // One wave is the whole of this one, so only its sums can be cut.
-  EXPECT_EQ(PieceOf({1024, 4096, 65536}, 8, 132, {}), (ProductSize{1024, 4096, 65536}));
+}
+
+TEST(ProductCuts, AWaveThatIsTooLongHasItsSumsCutOrElseIsHalved) {
   EXPECT_EQ(PieceOf({1024, 4096, 65536}, 8, 132, {.k = true}), (ProductSize{1024, 4096, 8192}));
+  EXPECT_EQ(PieceOf({1024, 4096, 65536}, 8, 132, {}), (ProductSize{1024, 2048, 65536}));
+  EXPECT_EQ(PieceOf({4096, 8192, 16384}, 15, 132, {}), (ProductSize{4096, 512, 16384}));
+  // Halves of this one would leave most SMs idle, and take as long as the whole.
+  EXPECT_EQ(PieceOf({512, 1024, 65536}, 8, 132, {}), (ProductSize{512, 1024, 65536}));
 }
 
 TEST(ProductCuts, EveryPieceIsAlignedAndCutOnlyWhereAllowed) {

@@ -8,7 +8,7 @@ namespace {
 
 // Each block takes this many queries of one head, and a piece needs enough to fill the GPU.
 constexpr std::int64_t kQueriesPerBlock = 128;
-constexpr std::int64_t kLeastBlocks = 256;
+constexpr std::int64_t kLeastBlocks = 192;
 
 struct Heads {
   std::int64_t sequence = 0;
@@ -63,7 +63,7 @@ class Attention {
     }
     const c10::IValue debug = call_.Argument("return_debug_mask");
     if (call_.Argument("dropout_p").toDouble() != 0 || (debug.isBool() && debug.toBool()) ||
-        query_.dim() != 4 || key_.dim() != 4 || key_.numel() == 0 ||
+        query_.dim() != 4 || key_.dim() != 4 || key_.numel() == 0 || query_.numel() == 0 ||
         !key_.sizes().equals(value_.sizes()) || key_.size(0) != sequences() ||
         key_.size(3) != query_.size(3) || query_.size(head_axis_) % groups() != 0) {
       return false;
@@ -88,8 +88,8 @@ class Attention {
         query_.size(head_axis_) / groups() *
         ((query_.size(3 - head_axis_) + kQueriesPerBlock - 1) / kQueriesPerBlock);
     const std::int64_t all = sequences() * groups();
-    const std::int64_t most = std::max<std::int64_t>(all * blocks_in_group / kLeastBlocks, 1);
-    const std::int64_t each = PieceLength(all, std::min(pieces, most));
+    const std::int64_t least = (kLeastBlocks + blocks_in_group - 1) / blocks_in_group;
+    const std::int64_t each = std::min(std::max(PieceLength(all, pieces), least), all);
     return {.sequences = std::max<std::int64_t>(each / groups(), 1),
             .groups = std::min(each, groups())};
   }
