@@ -95,6 +95,15 @@ def test_keeps_a_tools_table_and_notes_however_they_were_saved(checkout):
     assert "12:00:01" not in page
 
 
+def test_light_traffic_has_the_medians_of_each_rate():
+    p50s = [(2000.0, 70.0), (10.0, 400.0), (2000.0, 80.0), (10.0, 120.0), (10.0, 150.0)]
+    runs = [results.read_bench(bench(rate=rate, idle_p50_us=p50)) for rate, p50 in p50s]
+    assert next(regions.light(runs)).splitlines()[2:] == [
+        "| 2,000 | 2 | 800 | 75 | 70 to 80 | 500 | 1.00 |",
+        "| 10 | 3 | 800 | 150 | 120 to 400 | 500 | 2.00 |",
+    ]
+
+
 def test_a_merge_replaces_only_the_pieces_that_it_has(checkout):
     checkout.take("programs", bench())
     checkout.take("events", PRINTED)
@@ -138,7 +147,7 @@ def test_runs_a_piece_and_keeps_the_old_results_of_one_that_fails(checkout):
     flags = ["--build", program.parents[1], "--machine", "This card", "--only", "run"]
     assert "These pieces failed: score" in checkout.publish("score", "light", *flags).stderr
     kept = results.load(checkout.root / pages.RESULTS)
-    assert kept["light"] == {"machine": "This card", "runs": [results.read_bench(bench())] * 2}
+    assert kept["light"] == {"machine": "This card", "runs": [results.read_bench(bench())] * 6}
     assert kept["score"]["runs"] == [results.read_bench(bench(4000.0))]
     assert "This card" not in checkout.read("docs/benchmarks.md")
 

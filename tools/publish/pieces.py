@@ -28,6 +28,7 @@ def printing(command: str, notes: str | None = None, needs: str | None = None) -
 
 # `priority` is the control. It gives a model plain stream priority, and a program nothing at all.
 MODES = "--isolation priority,auto,auto,auto"
+LIGHT = ["--scenario idle --rate 2000 --count 4000", "--scenario idle --rate 10 --count 100"]
 PEER = '--build "$BUILD" --output "$LOGS"'
 
 PIECES = {
@@ -52,9 +53,7 @@ PIECES = {
         needs="heavy",
     ),
     "score": bench(f"{MODES} --count 4000 --scenario steady,saturated"),
-    "light": bench(
-        "--scenario idle --rate 2000 --count 4000", "--scenario idle --rate 10 --count 150"
-    ),
+    "light": bench(*LIGHT * 3),
     "events": printing(
         f'python -m tools.peers.events {PEER} "$WORK/pytorch/events.yaml" --warm-up 5 --steady 9'
         " --fault 'minilm input_ids=999999 attention_mask=1'",

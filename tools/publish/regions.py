@@ -1,6 +1,7 @@
 """The Markdown of each region of the docs. A piece that has no results has no table."""
 
 import re
+import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -69,14 +70,19 @@ def beside_loads(runs: list[Run]) -> Blocks:
 
 
 def light(runs: list[Run]) -> Blocks:
-    busiest = max(runs, key=lambda run: run["rate"])
-    table = [["Messages a second", "Messages", "p50 µs", "p99 µs", "p50 ÷ the busiest row's"]]
-    for run in sorted(runs, key=lambda run: -run["rate"]):
-        p50, p99 = latency(run, "idle_p50_us"), latency(run, "idle_p99_us")
-        ratio = f"{p50 / latency(busiest, 'idle_p50_us'):.2f}"
-        table.append(
-            [f"{run['rate']:,g}", f"{run['idle_messages']:,}", micros(p50), micros(p99), ratio]
-        )
+    def median(rate: float, key: str) -> float:
+        return statistics.median(latency(run, key) for run in runs if run["rate"] == rate)
+
+    rates = sorted({run["rate"] for run in runs}, reverse=True)
+    heading = ["Messages a second", "Servers", "Messages each", "p50 µs", "Range of p50", "p99 µs"]
+    table = [[*heading, "p50 ÷ the busiest row's"]]
+    for rate in rates:
+        p50s = [latency(run, "idle_p50_us") for run in runs if run["rate"] == rate]
+        p50 = statistics.median(p50s)
+        spread = f"{micros(min(p50s))} to {micros(max(p50s))}" if len(p50s) > 1 else ""
+        counts = [f"{rate:,g}", str(len(p50s)), f"{median(rate, 'idle_messages'):,.0f}"]
+        ratio = f"{p50 / median(rates[0], 'idle_p50_us'):.2f}"
+        table.append([*counts, micros(p50), spread, micros(median(rate, "idle_p99_us")), ratio])
     yield markdown(table)
     yield failures(runs)
 
@@ -140,7 +146,9 @@ def headline(results: Results) -> Blocks:
 def commands(_: Results) -> Blocks:
     lines = []
     for name, piece in PIECES.items():
-        lines += [f"# {name}", *piece.commands]
+        distinct = dict.fromkeys(piece.commands)
+        rounds = len(piece.commands) // len(distinct)
+        lines += [f"# {name}, {rounds} times over" if rounds > 1 else f"# {name}", *distinct]
     wrapped = (re.sub(r"(.{60,110}) (?=--)(?=.{25})", "\\1 \\\\\n  ", line) for line in lines)
     yield "\n".join(["```sh", *wrapped, "```"])
 
