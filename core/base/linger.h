@@ -19,6 +19,8 @@ class Linger {
   static constexpr Duration kLongestGap = kLongest / 2;
   // Of random arrivals, one in 3,000 comes after more than eight average gaps.
   static constexpr int kGaps = 8;
+  // How often a message's way is run through, to keep it in the caches while traffic is light.
+  static constexpr Duration kWarmPeriod = std::chrono::milliseconds(2);
 
   void NoteArrival(TimePoint now) {
     const Duration gap = now - last_arrival_.load(std::memory_order_relaxed);
@@ -30,6 +32,12 @@ class Linger {
 
   [[nodiscard]] bool Polls(TimePoint now) const {
     return now < until_.load(std::memory_order_relaxed);
+  }
+  // Only light traffic makes polling last for longer than the shortest time.
+  [[nodiscard]] bool IsLight(TimePoint now) const { return Polls(now + kShortest); }
+  // Sooner after a message the caches are still warm, and warming them could delay its reply.
+  [[nodiscard]] bool IsSilent(TimePoint now) const {
+    return now - last_traffic() >= 2 * kWarmPeriod;
   }
   [[nodiscard]] TimePoint last_traffic() const { return last_.load(std::memory_order_relaxed); }
 

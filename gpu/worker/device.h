@@ -13,6 +13,7 @@
 #include "core/ipc/messages.h"
 #include "gpu/worker/batch_plan.h"
 #include "gpu/worker/model.h"
+#include "gpu/worker/warm_launches.h"
 
 namespace laneway {
 
@@ -51,6 +52,9 @@ class LaneDevice {
   // A stream of the same placement whose graphs can run beside this one's; null if there is none.
   // Occupying this one occupies it too.
   [[nodiscard]] virtual LaneDevice* second_context() { return nullptr; }
+
+  // Null if the placement makes none.
+  [[nodiscard]] virtual WarmLaunches* warm_launches() { return nullptr; }
 
   // This placement's twin, with the same slots, on which another thread captures graphs for it
   // while it serves. It is made on the first call.

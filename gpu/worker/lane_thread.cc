@@ -53,6 +53,8 @@ void LaneThread::Idle(const ExecutionContext& context, const std::stop_token& st
   const TimePoint now = Clock::now();
   const Duration waited = now - linger_.last_traffic();
   if (options_.polls && linger_.Polls(now)) {
+    WarmLaunches* const warm = options_.placements.front()->warm_launches();
+    if (warm != nullptr && !context.has_in_flight()) warm->Step(linger_, now);
     CpuRelax();
   } else if (context.has_in_flight()) {
     std::this_thread::sleep_for(

@@ -9,10 +9,8 @@
 namespace laneway {
 namespace {
 
-constexpr Duration kWarmPeriod = std::chrono::milliseconds(2);
+constexpr Duration kWarmPeriod = Linger::kWarmPeriod;
 constexpr Duration kRestPeriod = std::chrono::milliseconds(50);
-// This soon after a message the caches are still warm, and a call could delay its reply.
-constexpr Duration kSilence = std::chrono::milliseconds(4);
 
 // It is like a small model's message.
 grpc::ByteBuffer WarmRequest(const std::string& model) {
@@ -53,12 +51,12 @@ Duration KeepWarm::Step() {
   }
 
   const TimePoint now = Clock::now();
-  // Only light traffic in the first lane makes the service poll for longer than the shortest time.
-  const bool light = environment_.service.traffic().Polls(now + Linger::kShortest);
+  // The service's traffic is the first lane's, over any protocol.
+  const bool light = environment_.service.traffic().IsLight(now);
   if (!light || !environment_.traffic.Polls(now) || environment_.service.draining()) {
     return kRestPeriod;
   }
-  if (now - environment_.traffic.last_traffic() < kSilence) return kWarmPeriod;
+  if (!environment_.traffic.IsSilent(now)) return kWarmPeriod;
   if (!stub_) {
     if (now >= next_connection_) Connect();
     return kWarmPeriod;

@@ -5,6 +5,7 @@ add_subdirectory(handlers)
 
 laneway_test(worker_test SOURCES worker/batch_plan_test.cc worker/cuda_lane_test.cc
                                  worker/overlap_trial_test.cc worker/shape_admission_test.cc
+                                 worker/warm_launches_test.cc
                                  launch_gates/arithmetic_test.cc
                          LIBRARIES laneway_harness)
 if(LANEWAY_CUDA)

@@ -149,12 +149,13 @@ class CudaDevice final : public Device {
       LANEWAY_ASSIGN_OR_RETURN(
           std::unique_ptr<CudaLane> made,
           CudaLane::Make(*place, *slots_.back(), {lane, &gates.claims(lane)}, role));
+      const bool first =
+          lane == 0 && prepared_[lane].empty() && usual().isolation() != Isolation::kNone;
       // Kept apart, the first lane has too few SMs for two batches. Under a clamp, two would take
       // twice its share.
-      if (lane == 0 && prepared_[lane].empty() && usual().isolation() != Isolation::kNone &&
-          place->grid_limit() == 0) {
-        LANEWAY_RETURN_IF_ERROR(made->AddSecondContext());
-      }
+      if (first && place->grid_limit() == 0) LANEWAY_RETURN_IF_ERROR(made->AddSecondContext());
+      // An MPS client must have nothing in flight when it ends.
+      if (first && !report_.mps) LANEWAY_RETURN_IF_ERROR(made->AddWarmLaunches());
       prepared_[lane].push_back(std::move(made));
     }
     return absl::OkStatus();

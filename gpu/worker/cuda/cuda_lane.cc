@@ -5,6 +5,7 @@
 
 #include "core/base/status.h"
 #include "gpu/launch_gates/launch_gates.h"
+#include "gpu/worker/cuda/empty_graph.h"
 
 namespace laneway {
 namespace {
@@ -20,6 +21,21 @@ bool StagesOutputs(const Job& job) { return EndOf(job.plan.outputs) <= kMaxStage
 struct CudaGraph final : Graph {
   OwnedGraphExec executable;
 };
+
+absl::StatusOr<OwnedGraphExec> Instantiate(const OwnedGraph& graph) {
+  OwnedGraphExec executable;
+  LANEWAY_RETURN_IF_ERROR(Acquire(
+      executable, "cannot instantiate the graph",
+      [&](cudaGraphExec_t* made) { return cudaGraphInstantiateWithFlags(made, graph.get(), 0); }));
+  return executable;
+}
+
+// Without this, a message could wait for the graph's first launch to do it.
+absl::Status UploadGraph(const OwnedGraphExec& graph, cudaStream_t stream) {
+  cudaError_t result = cudaGraphUpload(graph.get(), stream);
+  if (result == cudaSuccess) result = cudaStreamSynchronize(stream);
+  return CudaStatus(result, "cannot upload the graph");
+}
 
 // While it lives, the launch gates take what this thread launches as work of the gate's lane.
 class GatedThread {
@@ -95,6 +111,17 @@ absl::Status CudaLane::AddSecondContext() {
   LANEWAY_ASSIGN_OR_RETURN(
       second_context_,
       Make(lane_, slots_, rank_, {.captures_only = view_.captures_only != 0, .context = 1}));
+  return absl::OkStatus();
+}
+
+absl::Status CudaLane::AddWarmLaunches() {
+  const Lane::Scope scope(lane_);
+  LANEWAY_ASSIGN_OR_RETURN(const OwnedGraph recorded, Record([this] {
+                             return CudaStatus(EmptyBatch(compute_), "an empty batch");
+                           }));
+  LANEWAY_ASSIGN_OR_RETURN(OwnedGraphExec executable, Instantiate(recorded));
+  LANEWAY_RETURN_IF_ERROR(UploadGraph(executable, compute_));
+  warm_launches_ = std::make_unique<EmptyGraph>(std::move(executable), compute_);
   return absl::OkStatus();
 }
 
@@ -253,16 +280,8 @@ absl::StatusOr<std::unique_ptr<Graph>> CudaLane::Capture(const Job& job) {
   // The launch gates add the waits for urgent work in other processes, if there can be any.
   ThreadGate waits{.lane = gate_.gate != nullptr ? GatePage::LaneFor(rank_.index) : 0};
   const GatedThread gated(waits);
-  LANEWAY_RETURN_IF_ERROR(
-      Acquire(graph->executable, "cannot instantiate the graph", [&](cudaGraphExec_t* made) {
-        return cudaGraphInstantiateWithFlags(made, recorded.get(), 0);
-      }));
-  if (view_.captures_only != 0) {
-    // Otherwise the first message to use the graph would wait for this.
-    LANEWAY_RETURN_IF_ERROR(
-        CudaStatus(cudaGraphUpload(graph->executable.get(), compute_), "cannot upload the graph"));
-    LANEWAY_RETURN_IF_ERROR(CudaStatus(cudaStreamSynchronize(compute_), "cannot upload the graph"));
-  }
+  LANEWAY_ASSIGN_OR_RETURN(graph->executable, Instantiate(recorded));
+  if (view_.captures_only != 0) LANEWAY_RETURN_IF_ERROR(UploadGraph(graph->executable, compute_));
   return graph;
 }
 

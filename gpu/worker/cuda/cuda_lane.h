@@ -25,12 +25,14 @@ class CudaLane final : public LaneDevice {
   static absl::StatusOr<std::unique_ptr<CudaLane>> Make(Lane& lane, const CudaSlots& slots,
                                                         Rank rank, Role role);
   absl::Status AddSecondContext();
+  absl::Status AddWarmLaunches();
 
   [[nodiscard]] const LanewayLane& lane() const override { return view_; }
   [[nodiscard]] int stream_priority() const override { return lane_.stream_priority(); }
   void Occupy(absl::FunctionRef<void()> body) override;
   void Follow(LaneDevice& before) override;
   [[nodiscard]] LaneDevice* second_context() override { return second_context_.get(); }
+  [[nodiscard]] WarmLaunches* warm_launches() override { return warm_launches_.get(); }
   absl::StatusOr<LaneDevice*> CaptureDevice() override;
   Feedback& feedback(std::uint32_t slot) override;
   absl::StatusOr<std::unique_ptr<Graph>> Capture(const Job& job) override;
@@ -68,6 +70,7 @@ class CudaLane final : public LaneDevice {
   absl::Status lost_;     // The first failure of Laneway's own calls.
   TimePoint next_check_;  // When Poll next asks the driver whether the device is still well.
   std::unique_ptr<CudaLane> second_context_;
+  std::unique_ptr<WarmLaunches> warm_launches_;
   std::optional<Lane> capture_lane_;
   std::unique_ptr<CudaLane> capture_device_;
 };

@@ -77,6 +77,8 @@ __global__ void CloseBatchKernel(StageState* state, StageGate gated, StageNote* 
   *elapsed_ns = (DeviceNanoseconds() - began_ns) | 1U;
 }
 
+__global__ void EmptyKernel() {}
+
 unsigned StageBlocks(std::size_t bytes, int most_blocks) {
   const std::size_t wanted = (bytes + kStageBlockBytes - 1) / kStageBlockBytes;
   return static_cast<unsigned>(std::clamp<std::size_t>(wanted, 1, std::min(most_blocks, 64)));
@@ -97,6 +99,12 @@ cudaError_t CloseBatch(StageState* state, const StageGate& gate, StageNote* note
                        cudaStream_t stream) {
   CloseBatchKernel<<<StageBlocks(copy.bytes, most_blocks), kStageThreads, 0, stream>>>(
       state, gate, note, copy, elapsed_ns);
+  return cudaGetLastError();
+}
+
+cudaError_t EmptyBatch(cudaStream_t stream) {
+  EmptyKernel<<<1, 1, 0, stream>>>();
+  EmptyKernel<<<1, 1, 0, stream>>>();
   return cudaGetLastError();
 }
 

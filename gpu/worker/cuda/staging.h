@@ -59,6 +59,9 @@ cudaError_t CloseBatch(StageState* state, const StageGate& gate, StageNote* note
                        const StageCopy& copy, std::uint64_t* elapsed_ns, int most_blocks,
                        cudaStream_t stream);
 
+// Launches two kernels that do nothing, where a batch has the two above.
+cudaError_t EmptyBatch(cudaStream_t stream);
+
 // Fails if this build has no code for the current device.
 cudaError_t CheckKernelsLoad();
 
