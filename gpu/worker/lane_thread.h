@@ -15,7 +15,7 @@
 
 namespace laneway {
 
-// Drives the lane's execution context. Destroying it waits until nothing is in flight.
+// Drives the lane's execution context. Destroying it waits until no batch is in flight.
 class LaneThread {
  public:
   struct Options {

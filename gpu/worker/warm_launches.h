@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "core/base/linger.h"
 
@@ -21,13 +22,16 @@ class WarmLaunches {
       in_flight_ = true;
       return;
     }
-    // The time that the call itself took says nothing of the device.
-    if (!launched_) launched_ = now;
-    if (!HasEnded()) return;
-    const Duration delay = std::max(now - *launched_ - kUsualTime, Duration::zero());
+    // Only the time for which it was seen to run counts, and none that this thread spent elsewhere.
+    if (!HasEnded()) {
+      if (!first_seen_) first_seen_ = now;
+      ran_ = now - *first_seen_;
+      return;
+    }
+    const Duration delay = std::max(std::exchange(ran_, {}) - kUsualTime, Duration::zero());
     due_ = now + Linger::kWarmPeriod + std::min(kRestOverDelay * delay, kLongestRest);
     in_flight_ = false;
-    launched_.reset();
+    first_seen_.reset();
   }
 
  private:
@@ -42,7 +46,8 @@ class WarmLaunches {
 
   TimePoint due_;
   bool in_flight_ = false;
-  std::optional<TimePoint> launched_;
+  std::optional<TimePoint> first_seen_;
+  Duration ran_{};
 };
 
 }  // namespace laneway

@@ -155,7 +155,9 @@ class CudaDevice final : public Device {
       // twice its share.
       if (first && place->grid_limit() == 0) LANEWAY_RETURN_IF_ERROR(made->AddSecondContext());
       // An MPS client must have nothing in flight when it ends.
-      if (first && !report_.mps) LANEWAY_RETURN_IF_ERROR(made->AddWarmLaunches());
+      const absl::Status warm = first && !report_.mps ? made->AddWarmLaunches() : absl::OkStatus();
+      if (!warm.ok())
+        report_.notes.push_back(Cat("light traffic will be slower: ", warm.message()));
       prepared_[lane].push_back(std::move(made));
     }
     return absl::OkStatus();

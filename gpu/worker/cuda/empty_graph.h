@@ -1,6 +1,7 @@
 // The warm launches of the cuda device: a graph of kernels that do nothing.
 #pragma once
 
+#include "gpu/launch_gates/driver.h"
 #include "gpu/worker/cuda/handles.h"
 #include "gpu/worker/warm_launches.h"
 
@@ -18,6 +19,7 @@ class EmptyGraph final : public WarmLaunches {
     (void)cudaGetLastError();
   }
   bool HasEnded() override {
+    const gates::BesideCaptures beside;
     const bool ended = cudaStreamQuery(stream_) != cudaErrorNotReady;
     (void)cudaGetLastError();
     return ended;

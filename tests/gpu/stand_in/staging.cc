@@ -21,6 +21,8 @@ cudaError_t CloseBatch(StageState* /*state*/, const StageGate& /*gate*/, StageNo
   return cudaSuccess;
 }
 
+cudaError_t EmptyBatch(cudaStream_t /*stream*/) { return cudaSuccess; }
+
 cudaError_t CheckKernelsLoad() { return cudaSuccess; }
 
 }  // namespace laneway

@@ -16,11 +16,12 @@ class TimedDevice final : public WarmLaunches {
     for (const TimePoint end = now_ + std::chrono::seconds(seconds); now_ < end;) {
       if (now_ - traffic_.last_traffic() >= gap) traffic_.NoteArrival(now_);
       Step(traffic_, now_);
-      now_ += microseconds(5);
+      now_ += between_steps;
     }
     return launches_;
   }
 
+  Duration between_steps = microseconds(5);
   Duration on_host = microseconds(5);
   Duration on_device = microseconds(15);
 
@@ -63,6 +64,12 @@ TEST(WarmLaunches, DoNotTakeASlowHostForABusyGpu) {
   TimedDevice device;
   device.on_host = microseconds(100);
   EXPECT_GT(device.Run(2, milliseconds(100)), 800);
+}
+
+TEST(WarmLaunches, DoNotTakeABatchThatCameMeanwhileForABusyGpu) {
+  TimedDevice device;
+  device.between_steps = milliseconds(1);
+  EXPECT_GT(device.Run(2, milliseconds(100)), 500);
 }
 
 }  // namespace
