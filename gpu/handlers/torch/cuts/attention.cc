@@ -2,9 +2,12 @@
 #include <ATen/ops/empty_like.h>
 
 #include "gpu/handlers/torch/cuts/call.h"
+#include "gpu/launch_gates/product_cuts.h"
 
 namespace laneway::pytorch {
 namespace {
+
+using gates::DivideRoundingUp;
 
 // Each block takes this many queries of one head, and a piece needs enough to fill the GPU.
 constexpr std::int64_t kQueriesPerBlock = 128;
@@ -86,9 +89,10 @@ class Attention {
   [[nodiscard]] Heads PieceFor(std::int64_t pieces) const {
     const std::int64_t blocks_in_group =
         query_.size(head_axis_) / groups() *
-        ((query_.size(3 - head_axis_) + kQueriesPerBlock - 1) / kQueriesPerBlock);
+        DivideRoundingUp(query_.size(3 - head_axis_), kQueriesPerBlock);
     const std::int64_t all = sequences() * groups();
-    const std::int64_t least = (kLeastBlocks + blocks_in_group - 1) / blocks_in_group;
+    std::int64_t least = DivideRoundingUp(kLeastBlocks, blocks_in_group);
+    if (least > groups()) least = DivideRoundingUp(least, groups()) * groups();
     const std::int64_t each = std::min(std::max(PieceLength(all, pieces), least), all);
     return {.sequences = std::max<std::int64_t>(each / groups(), 1),
             .groups = std::min(each, groups())};
