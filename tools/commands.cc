@@ -9,6 +9,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/base/units.h"
+#include "core/ipc/gate_page.h"
 #include "server/config/config.h"
 #include "tools/doctor/examine.h"
 #include "tools/doctor/report.h"
@@ -18,8 +19,6 @@
 namespace laneway {
 namespace {
 
-// As `env` and `timeout` do, to be told from the program's own statuses.
-constexpr int kRunItselfFailed = 125;
 // An MPS server takes 48 clients at least.
 constexpr int kMaxCopies = 48;
 

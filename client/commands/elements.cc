@@ -7,6 +7,7 @@
 
 #include "core/base/text.h"
 #include "core/tensor/short_floats.h"
+#include "core/tensor/tensor.h"
 
 namespace laneway::client {
 namespace {
@@ -16,11 +17,6 @@ T LoadElement(const Tensor& tensor, std::size_t index) {
   T value{};
   std::memcpy(&value, tensor.data.data() + (index * sizeof value), sizeof value);
   return value;
-}
-
-template <typename T>
-void StoreElement(T value, std::string& data) {
-  data.append(reinterpret_cast<const char*>(&value), sizeof value);
 }
 
 template <typename T>
@@ -34,7 +30,7 @@ template <typename T>
 bool AppendInteger(std::string_view text, std::string& data) {
   T value{};
   if (!ParseWhole(text, value)) return false;
-  StoreElement(value, data);
+  AppendPacked(value, data);
   return true;
 }
 
@@ -119,11 +115,11 @@ double FloatAt(const Tensor& tensor, std::size_t index) {
 void AppendFloat(DataType type, double value, std::string& data) {
   const auto single = static_cast<float>(value);
   if (type == DataType::kFp32) {
-    StoreElement(single, data);
+    AppendPacked(single, data);
   } else if (type == DataType::kFp64) {
-    StoreElement(value, data);
+    AppendPacked(value, data);
   } else {
-    StoreElement(type == DataType::kFp16 ? ToHalf(single) : ToBf16(single), data);
+    AppendPacked(type == DataType::kFp16 ? ToHalf(single) : ToBf16(single), data);
   }
 }
 

@@ -120,7 +120,6 @@ bool ChildProcess::Wait(Duration limit) const {
 }
 
 std::optional<int> ChildProcess::ExitStatus() const {
-  constexpr int kSignalled = 128;
   if (pid_ <= 0) return std::nullopt;
   siginfo_t end{};
   // Where SIGCHLD is ignored, the system reaps the child and keeps no status.

@@ -46,6 +46,8 @@ bool WaitReadable(int fd, TimePoint deadline);
 // Owns a child process, and kills and reaps it when destroyed.
 class ChildProcess {
  public:
+  static constexpr int kSignalled = 128;
+
   struct Options {
     std::vector<std::string> arguments;    // The program first: a path, or a name on PATH.
     std::vector<std::pair<int, int>> fds;  // {ours, its number in the child}
@@ -71,7 +73,7 @@ class ChildProcess {
   // Whether the child ended within `limit`. It is not killed, and keeps its pid until Reap.
   [[nodiscard]] bool Wait(Duration limit) const;
 
-  // As a shell gives it, with 128 + N for signal N. Empty while the child runs, and after Reap.
+  // As a shell gives it, with kSignalled + N for signal N. Empty while it runs, and after Reap.
   [[nodiscard]] std::optional<int> ExitStatus() const;
 
   // Waits for the child to end, and kills it after `grace`. OK means exit status 0; an error reads

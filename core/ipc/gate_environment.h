@@ -4,10 +4,10 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <string>
 
+#include "core/base/environment.h"
 #include "core/base/process.h"
 #include "core/ipc/gate_page.h"
 
@@ -25,8 +25,7 @@ inline void AddGateEnvironment(ChildProcess::Options& options, const std::string
   options.environment[kGateLaneVariable] = lane;
   if (lane.empty()) return;
   // JAX keeps its time slice while it waits within one of its graphs, so it is told to make none.
-  const char* given = std::getenv("XLA_FLAGS");  // NOLINT(concurrency-mt-unsafe)
-  const std::string flags = given != nullptr ? given : "";
+  const std::string flags = EnvironmentVariable("XLA_FLAGS");
   const bool names_file = absl::StripLeadingAsciiWhitespace(flags).find_first_not_of('-') == 0;
   if (!names_file && !absl::StrContains(flags, "--xla_gpu_enable_command_buffer")) {
     options.environment["XLA_FLAGS"] = flags + " --xla_gpu_enable_command_buffer=";

@@ -66,6 +66,10 @@ struct GateRequest {
   std::array<char, 256> lane{};
 };
 
+// The exit status when `laneway run` or the gates fail. As with `env` and `timeout`, it can be told
+// from the program's own.
+inline constexpr int kRunItselfFailed = 125;
+
 // The environment of a gated process.
 inline constexpr const char* kGateLibrary = "launch-gates.so";
 inline constexpr const char* kInjectionVariable = "CUDA_INJECTION64_PATH";

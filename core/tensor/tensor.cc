@@ -3,7 +3,6 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <limits>
 
@@ -89,9 +88,8 @@ std::string FormatShape(ShapeView shape) {
 }
 
 void AppendBytesElement(std::string_view element, std::string& data) {
-  const auto length =
-      std::bit_cast<std::array<char, 4>>(static_cast<std::uint32_t>(element.size()));
-  data.append(length.data(), length.size()).append(element);
+  AppendPacked(static_cast<std::uint32_t>(element.size()), data);
+  data.append(element);
 }
 
 absl::StatusOr<std::vector<std::string_view>> SplitBytesElements(std::string_view data) {

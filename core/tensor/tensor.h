@@ -52,6 +52,12 @@ bool ShapeMatches(ShapeView declared, ShapeView actual);
 
 std::string FormatShape(ShapeView shape);  // "[-1,512]"
 
+// Adds one number to a packed tensor of its type.
+template <typename T>
+void AppendPacked(T value, std::string& data) {
+  data.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
 // Adds one element to a packed BYTES tensor.
 void AppendBytesElement(std::string_view element, std::string& data);
 

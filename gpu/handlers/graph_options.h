@@ -4,23 +4,24 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
-#include <optional>
 #include <sstream>
 #include <string>
 #include <vector>
 
-#include "laneway/handler_setup.hpp"
+#include "gpu/handlers/refuse.h"
 
 namespace laneway {
 
-// The sizes in an option such as `batches`, in ascending order. Nothing if an item is not a size.
-inline std::optional<std::vector<std::int64_t>> ParseSizes(const std::string& list) {
+// The sizes in an option such as `batches`, in ascending order.
+inline std::vector<std::int64_t> SizesIn(const std::string& key, const std::string& list) {
   std::vector<std::int64_t> sizes;
   std::istringstream items(list);
   for (std::string item; std::getline(items, item, ',');) {
     const char* end = item.data() + item.size();
     std::int32_t size = 0;
-    if (std::from_chars(item.data(), end, size).ptr != end || size < 1) return std::nullopt;
+    if (std::from_chars(item.data(), end, size).ptr != end || size < 1) {
+      Refuse("options.", key, ": must be a list of sizes such as [8, 32], not '", list, "'");
+    }
     sizes.push_back(size);
   }
   std::ranges::sort(sizes);

@@ -8,11 +8,11 @@
 
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
 #include <cstring>
 #include <system_error>
 #include <thread>
 
+#include "core/base/environment.h"
 #include "core/ipc/gate_socket.h"
 #include "gpu/launch_gates/pause_budget.h"
 
@@ -28,11 +28,6 @@ constexpr milliseconds kJoinPeriod{50};
 constexpr milliseconds kBusyPeriod{1};
 constexpr milliseconds kIdlePeriod{10};
 constexpr std::chrono::seconds kLately{1};
-
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  return value != nullptr ? value : "";
-}
 
 std::string LastError() { return std::generic_category().message(errno); }
 
@@ -71,14 +66,13 @@ void Say(const std::string& text) {
 }
 
 void GiveUp(const std::string& cause) {
-  constexpr int kRunItselfFailed = 125;
   Say("stopping process " + std::to_string(getpid()) + ", which cannot be gated: " + cause);
   _exit(kRunItselfFailed);
 }
 
 Membership* Membership::Get() {
   static Membership* const only = [] {
-    std::string socket = Variable(kGateSocketVariable);
+    std::string socket = EnvironmentVariable(kGateSocketVariable);
     return socket.empty() ? nullptr : new Membership(std::move(socket));
   }();
   return only;
@@ -86,13 +80,13 @@ Membership* Membership::Get() {
 
 Membership::Membership(std::string socket)
     : socket_name_(std::move(socket)),
-      request_{.role = static_cast<GatedRole>(Variable(kGateRoleVariable)[0] - '0')},
-      gpu_(Variable(kGateGpuVariable)),
+      request_{.role = static_cast<GatedRole>(EnvironmentVariable(kGateRoleVariable)[0] - '0')},
+      gpu_(EnvironmentVariable(kGateGpuVariable)),
       // With the second, a program asks cuBLAS for the same bits in every run.
-      cuts_operators_(Variable(kWholeOperatorsVariable).empty() &&
-                      Variable("CUBLAS_WORKSPACE_CONFIG").empty()),
+      cuts_operators_(EnvironmentVariable(kWholeOperatorsVariable).empty() &&
+                      EnvironmentVariable("CUBLAS_WORKSPACE_CONFIG").empty()),
       page_fd_(memfd_create("laneway-gate", MFD_CLOEXEC | MFD_ALLOW_SEALING)) {
-  Variable(kGateLaneVariable).copy(request_.lane.data(), request_.lane.size() - 1);
+  EnvironmentVariable(kGateLaneVariable).copy(request_.lane.data(), request_.lane.size() - 1);
   if (page_fd_ < 0 || ftruncate(page_fd_, GatePage::kBytes) != 0 ||
       fcntl(page_fd_, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
     GiveUp("cannot make its gate: " + LastError());

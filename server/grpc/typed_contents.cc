@@ -83,8 +83,7 @@ absl::Status AppendIntegers(std::string_view run, DataType type, std::string& ra
         return absl::InvalidArgumentError(Cat(value, " is out of range for ", DataTypeName(type)));
       }
     }
-    const auto element = static_cast<Element>(value);
-    raw.append(reinterpret_cast<const char*>(&element), sizeof element);
+    AppendPacked(static_cast<Element>(value), raw);
   }
   return absl::OkStatus();
 }

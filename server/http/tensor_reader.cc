@@ -8,15 +8,11 @@
 
 #include "core/base/text.h"
 #include "core/tensor/short_floats.h"
+#include "core/tensor/tensor.h"
 #include "server/service/validation.h"
 
 namespace laneway::http {
 namespace {
-
-template <typename T>
-void AppendPacked(T value, std::string& data) {
-  data.append(reinterpret_cast<const char*>(&value), sizeof value);
-}
 
 template <typename T>
 bool ReadInteger(JsonValue& value, std::string& data) {

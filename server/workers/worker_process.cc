@@ -144,8 +144,8 @@ class ChildWorker final : public WorkerProcess {
     if (!process_.Wait(Duration::zero())) return std::nullopt;
     // A Python model's children are in its process group, whose number the unreaped process holds.
     if (RunsPython(setup_)) kill(-pid(), SIGKILL);
-    constexpr int kSignalled = 128;
-    const bool from_outside = !killed_ && process_.ExitStatus() == kSignalled + SIGKILL;
+    const bool from_outside =
+        !killed_ && process_.ExitStatus() == ChildProcess::kSignalled + SIGKILL;
     const absl::Status end = process_.Reap(Duration::zero());
     return AnnouncedExit().value_or(
         Exit{Cat("the worker ", end.ok() ? "exited" : end.message()), from_outside});

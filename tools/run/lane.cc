@@ -9,6 +9,7 @@
 
 #include "client/commands/remote.h"
 #include "core/base/command.h"
+#include "core/base/environment.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/ipc/gate_environment.h"
@@ -18,17 +19,12 @@
 namespace laneway {
 namespace {
 
-// NOLINTBEGIN(concurrency-mt-unsafe): no other thread changes the environment.
-std::string Inherited(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 absl::Status CheckCanBeGated(const std::string& library) {
   if (!HasLaunchGates()) {
     return absl::FailedPreconditionError("this build has no CUDA, and so no launch gates");
   }
-  if (const std::string other = Inherited(kInjectionVariable); !other.empty() && other != library) {
+  if (const std::string other = EnvironmentVariable(kInjectionVariable);
+      !other.empty() && other != library) {
     return absl::FailedPreconditionError(
         Cat("the program cannot be gated under a profiler or a debugger: ", kInjectionVariable,
             " already names ", Quote(other)));
@@ -92,7 +88,7 @@ absl::StatusOr<ChildProcess::Options> GatedProgram(const LaneRunOptions& options
   process.environment[kGateGpuVariable] = server.device.pci_bus_id;
   process.environment[kWholeOperatorsVariable] = options.whole_operators ? "1" : "";
   // It comes last, since a sanitizer's runtime must come first.
-  const std::string preloaded = Inherited("LD_PRELOAD");
+  const std::string preloaded = EnvironmentVariable("LD_PRELOAD");
   process.environment["LD_PRELOAD"] = preloaded.empty() ? library : Cat(preloaded, ':', library);
   return process;
 }
@@ -100,6 +96,7 @@ absl::StatusOr<ChildProcess::Options> GatedProgram(const LaneRunOptions& options
 absl::Status RunInLane(const LaneRunOptions& options) {
   LANEWAY_ASSIGN_OR_RETURN(ChildProcess::Options process, GatedProgram(options));
   for (const auto& [name, value] : process.environment) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread changes the environment.
     setenv(name.c_str(), value.value_or("").c_str(), 1);
   }
   std::vector<char*> arguments;
@@ -112,6 +109,5 @@ absl::Status RunInLane(const LaneRunOptions& options) {
   const int status = errno == ENOENT ? 127 : 126;
   return WithExitStatus(SystemError("cannot run " + Quote(options.program.front())), status);
 }
-// NOLINTEND(concurrency-mt-unsafe)
 
 }  // namespace laneway

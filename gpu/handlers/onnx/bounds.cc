@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gpu/handlers/onnx/errors.h"
+#include "gpu/handlers/refuse.h"
 
 namespace laneway::onnx {
 namespace {

@@ -9,11 +9,11 @@
 
 #include "gpu/handlers/onnx/contained.h"
 #include "gpu/handlers/onnx/devices.h"
-#include "gpu/handlers/onnx/errors.h"
 #include "gpu/handlers/onnx/host_copies.h"
 #include "gpu/handlers/onnx/index_check.h"
 #include "gpu/handlers/onnx/kernels.h"
 #include "gpu/handlers/onnx/lengths.h"
+#include "gpu/handlers/refuse.h"
 #include "gpu/lanes/driver.h"
 #include "laneway/cuda.hpp"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/tensor/tensor.h"
-#include "gpu/handlers/onnx/errors.h"
+#include "gpu/handlers/refuse.h"
 #include "laneway/cuda.hpp"
 
 namespace laneway::onnx {

@@ -5,10 +5,10 @@
 #include <optional>
 
 #include "gpu/handlers/onnx/bounds.h"
-#include "gpu/handlers/onnx/errors.h"
 #include "gpu/handlers/onnx/kernels.h"
 #include "gpu/handlers/onnx/lookups.h"
 #include "gpu/handlers/onnx/values.h"
+#include "gpu/handlers/refuse.h"
 
 namespace laneway::onnx {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/tensor/tensor.h"
-#include "gpu/handlers/onnx/errors.h"
+#include "gpu/handlers/refuse.h"
 
 namespace laneway::onnx {
 namespace {

@@ -12,10 +12,10 @@
 #include "core/base/status.h"
 #include "core/ipc/unpack_list.h"
 #include "gpu/handlers/onnx/devices.h"
-#include "gpu/handlers/onnx/errors.h"
 #include "gpu/handlers/onnx/index_check.h"
 #include "gpu/handlers/onnx/lookups.h"
 #include "gpu/handlers/onnx/unchecked.h"
+#include "gpu/handlers/refuse.h"
 
 namespace laneway::onnx {
 namespace {

@@ -1,6 +1,6 @@
 #include "gpu/handlers/onnx/devices.h"
-#include "gpu/handlers/onnx/errors.h"
 #include "gpu/handlers/onnx/kernels.h"
+#include "gpu/handlers/refuse.h"
 
 namespace laneway::onnx {
 

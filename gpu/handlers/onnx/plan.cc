@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "gpu/handlers/onnx/errors.h"
 #include "gpu/handlers/onnx/lookups.h"
+#include "gpu/handlers/refuse.h"
 
 namespace laneway::onnx {
 namespace {

@@ -1,10 +1,10 @@
 #include "gpu/handlers/onnx/ports.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "core/tensor/tensor.h"
-#include "gpu/handlers/onnx/errors.h"
+#include "gpu/handlers/refuse.h"
+#include "gpu/handlers/triton_index.h"
 
 namespace laneway::onnx {
 namespace {
@@ -17,13 +17,7 @@ std::string_view TypeName(LanewayType type) { return DataTypeName(static_cast<Da
 const FileTensor& Find(const std::string& kind, const std::string& name, const FileTensors& all) {
   const auto named = std::ranges::find(all, name, &FileTensor::name);
   if (named != all.end()) return *named;
-  if (const std::size_t mark = name.rfind("__"); mark != std::string::npos) {
-    std::size_t number = all.size();
-    const char* end = name.data() + name.size();
-    if (std::from_chars(name.data() + mark + 2, end, number).ptr == end && number < all.size()) {
-      return all[number];
-    }
-  }
+  if (const auto index = TritonIndex(name); index && *index < all.size()) return all[*index];
   std::string names;
   for (const FileTensor& tensor : all) names += (names.empty() ? "" : ", ") + Quote(tensor.name);
   Refuse(kind, "s: the file has no ", kind, ' ', Quote(name), "; it has ",

@@ -4,14 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <set>
 #include <sstream>
 #include <vector>
 
+#include "core/base/environment.h"
 #include "core/base/process.h"
-#include "gpu/handlers/onnx/errors.h"
+#include "gpu/handlers/refuse.h"
 
 namespace laneway::onnx {
 namespace {
@@ -30,12 +30,6 @@ struct Runtime {
 };
 
 Runtime runtime;
-
-std::string Variable(const char* name) {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): a worker does not change its environment meanwhile.
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 std::string Remedy(const std::string& python, bool on_gpu) {
   return Cat("run `", python, " -m pip install --upgrade ",
@@ -85,7 +79,7 @@ void LoadCudaLibraries(const std::vector<std::string>& paths) {
 
 void Load(const std::string& library, const std::string& remedy) {
   // The library reads this as it loads. The front end sets it for every process that it starts.
-  if (Variable("ORT_DISABLE_TELEMETRY") != "1") {
+  if (EnvironmentVariable("ORT_DISABLE_TELEMETRY") != "1") {
     Refuse("ONNX Runtime is loaded only with ORT_DISABLE_TELEMETRY=1 in the environment");
   }
   void* entry = dlsym(OpenLibrary(library), "OrtGetApiBase");
@@ -137,7 +131,7 @@ std::string WithoutSourcePlaces(std::string text) {
 
 void OpenRuntime(const std::string& python, bool on_gpu) {
   // The `laneway` command that pip installs sets this to its own interpreter.
-  std::string interpreter = python.empty() ? Variable("LANEWAY_PYTHON") : python;
+  std::string interpreter = python.empty() ? EnvironmentVariable("LANEWAY_PYTHON") : python;
   if (interpreter.empty()) interpreter = "python3";
   if (runtime.interpreters.contains(interpreter)) return;
 

@@ -1,40 +1,29 @@
 #include "gpu/handlers/onnx/samples.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 
+#include "core/tensor/short_floats.h"
 #include "core/tensor/tensor.h"
-#include "gpu/handlers/demo/common/half.h"
-#include "gpu/handlers/onnx/errors.h"
+#include "gpu/handlers/refuse.h"
 
 namespace laneway::onnx {
 namespace {
 
-constexpr double kScale = 1e4;          // Within FP16.
-constexpr double kModerateScale = 100;  // Within INT8.
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr std::uint64_t kMaxSampleElements = std::uint64_t{1} << 26U;
 
-struct Half {
-  explicit Half(double number) {
-    const auto value = static_cast<float>(number);
-    const auto scaled = std::bit_cast<std::uint32_t>(RoundToHalf(value) * 0x1p-112F);
-    bits = std::isnan(value) ? 0x7E00U : ((scaled >> 16U) & 0x8000U) | ((scaled >> 13U) & 0x7FFFU);
-  }
-  explicit operator double() const { return HalfToFloat(bits); }
+template <auto kTo, auto kFrom>
+struct ShortFloat {
+  explicit ShortFloat(double number) : bits(kTo(static_cast<float>(number))) {}
+  explicit operator double() const { return kFrom(bits); }
 
   std::uint16_t bits;
 };
 
-struct BrainFloat {
-  explicit BrainFloat(double number)
-      : bits(std::bit_cast<std::uint32_t>(static_cast<float>(number)) >> 16U) {}
-  explicit operator double() const { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
-
-  std::uint16_t bits;
-};
+using Half = ShortFloat<ToHalf, FromHalf>;
+using BrainFloat = ShortFloat<ToBf16, FromBf16>;
 
 // Calls `visit` with the tensor's elements, as a pointer of their type. Text has none.
 void VisitElements(LanewayType type, OrtValue* tensor, const auto& visit) {
@@ -155,10 +144,10 @@ Shapes Sampler::ShapesAt(std::int64_t rows, std::int64_t length) const {
 double Sampler::MakeReal(Values values) {
   double value = std::uniform_real_distribution(values == Values::kMixed ? -1 : 0.25, 1.0)(random_);
   if (values == Values::kNegative || values == Values::kHugeNegative) value = -value;
-  if (values == Values::kTiny) return value / kScale;
+  if (values == Values::kTiny) return value / kExtremeScale;
   if (network_.facts().indexes_by_value) return value;
   if (values == Values::kModerate) return value * kModerateScale;
-  if (values == Values::kHuge || values == Values::kHugeNegative) return value * kScale;
+  if (values == Values::kHuge || values == Values::kHugeNegative) return value * kExtremeScale;
   return values == Values::kNan && value > 0.8 ? kNan : value;
 }
 

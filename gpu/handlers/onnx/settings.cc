@@ -1,16 +1,14 @@
 #include "gpu/handlers/onnx/settings.h"
 
 #include "gpu/handlers/graph_options.h"
-#include "gpu/handlers/onnx/errors.h"
+#include "gpu/handlers/refuse.h"
 
 namespace laneway::onnx {
 namespace {
 
 Dims ReadSizes(Options& options, const std::string& key) {
   const std::string list = options.String(key, "auto");
-  if (list == "auto" || list == "none") return {};
-  if (const std::optional<Dims> sizes = ParseSizes(list)) return *sizes;
-  Refuse("options.", key, ": must be a list of sizes such as [8, 32], not ", Quote(list));
+  return list == "auto" || list == "none" ? Dims() : SizesIn(key, list);
 }
 
 GraphOptimizationLevel ReadOptimization(Options& options) {

@@ -4,25 +4,20 @@
 #include <array>
 #include <cmath>
 
-#include "gpu/handlers/onnx/errors.h"
+#include "gpu/handlers/refuse.h"
 
 namespace laneway::onnx {
 namespace {
 
-constexpr std::array kOrdinaryValues = {Values::kMixed, Values::kPositive, Values::kNegative};
-constexpr std::int64_t kDefaultLength = 16;
 constexpr std::int64_t kMinLength = 4;
-constexpr int kLabelRepeats = 16;
 
-// As a share of an output's L2 norm. Another shape runs other kernels, which round differently.
 double RoundingOf(const Network& network, const Ports& ports) {
   const auto uses = [&](LanewayType type) {
     return network.HasWeightsOf(type) || std::ranges::count(ports.inputs, type, &Port::type) != 0 ||
            std::ranges::count(ports.outputs, type, &Port::type) != 0;
   };
-  if (uses(LANEWAY_BF16)) return 4e-2;
-  if (uses(LANEWAY_FP16)) return 1e-2;
-  return network.settings().gpu ? 3e-3 : 1e-4;  // A GPU multiplies in TF32.
+  return laneway::RoundingOf(uses(LANEWAY_BF16), uses(LANEWAY_FP16),
+                             network.settings().gpu.has_value());
 }
 
 // The share of its norm by which a tensor has changed. It is NaN if only one of the two has a NaN.
@@ -63,7 +58,7 @@ Survey::Survey(const Network& network, const Ports& ports, const Session& sessio
       ports_(ports),
       sampler_(network, ports, session),
       tolerance_(settings_.tolerance > 0 ? settings_.tolerance : RoundingOf(network, ports)),
-      length_(settings_.lengths.empty() ? kDefaultLength
+      length_(settings_.lengths.empty() ? kTrialLength
                                         : std::max(settings_.lengths.front(), kMinLength)),
       compared_(ports.outputs.size()) {}
 

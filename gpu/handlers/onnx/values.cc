@@ -4,7 +4,7 @@
 #include <array>
 
 #include "core/tensor/tensor.h"
-#include "gpu/handlers/onnx/errors.h"
+#include "gpu/handlers/refuse.h"
 
 namespace laneway::onnx {
 namespace {

@@ -1,23 +1,14 @@
 #include "gpu/handlers/torch/binding.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "gpu/handlers/torch/errors.h"
+#include "gpu/handlers/triton_index.h"
 
 namespace laneway::pytorch {
 namespace {
 
 using Matches = std::vector<std::optional<std::size_t>>;
-
-std::optional<std::size_t> TritonIndex(const std::string& name) {
-  const std::size_t mark = name.rfind("__");
-  if (mark == std::string::npos) return std::nullopt;
-  std::size_t index = 0;
-  const char* end = name.data() + name.size();
-  const auto [last, error] = std::from_chars(name.data() + mark + 2, end, index);
-  return error == std::errc() && last == end ? std::optional(index) : std::nullopt;
-}
 
 // The parameters for the names that matched nothing, in order, when positions cannot be trusted.
 std::vector<std::size_t> Remaining(const Matches& matches, const Parameters& parameters) {
@@ -90,8 +81,7 @@ std::vector<std::size_t> Bind(const std::vector<std::string>& declared,
 std::string ListParameters(const Parameters& parameters) {
   std::string list;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    list +=
-        Text(i == 0 ? "" : ", ", parameters[i].name.empty() ? Text('#', i) : parameters[i].name);
+    list += Cat(i == 0 ? "" : ", ", parameters[i].name.empty() ? Cat('#', i) : parameters[i].name);
   }
   return list;
 }

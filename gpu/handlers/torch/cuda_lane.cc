@@ -141,7 +141,7 @@ class CudaLane final : public TorchLane {
         cublasSetSmCountTarget(at::cuda::getCurrentCUDABlasHandle(), sm_target_);
     if (status == CUBLAS_STATUS_SUCCESS) return;
     throw HandlerError(LANEWAY_FAILED,
-                       Text("cublasSetSmCountTarget: ", cublasGetStatusString(status)));
+                       Cat("cublasSetSmCountTarget: ", cublasGetStatusString(status)));
   }
 
   // Not at::cuda::CUDAGraph: a failure leaves its allocator and generator in capture mode, and the
@@ -191,7 +191,7 @@ c10::Device OpenCuda(int index) {
 
 std::string CudaCapability(c10::Device device) {
   const cudaDeviceProp* card = at::cuda::getDeviceProperties(device.index());
-  return Text(card->major, card->minor);
+  return Cat(card->major, card->minor);
 }
 
 void FinishCudaLoad() {

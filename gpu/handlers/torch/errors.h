@@ -2,25 +2,11 @@
 #pragma once
 
 #include <exception>
-#include <sstream>
 #include <string>
 
-#include "laneway/handler_setup.hpp"
+#include "gpu/handlers/refuse.h"
 
 namespace laneway::pytorch {
-
-template <typename... Parts>
-std::string Text(const Parts&... parts) {
-  std::ostringstream text;
-  // NOLINTNEXTLINE(bugprone-unused-return-value)
-  (text << ... << parts);
-  return text.str();
-}
-
-template <typename... Parts>
-[[noreturn]] void Refuse(const Parts&... parts) {
-  throw HandlerError(LANEWAY_INVALID, Text(parts...));
-}
 
 // Refuses a package that was built for another GPU. The capabilities are as in "90".
 [[noreturn]] void RefuseOtherGpu(const std::string& built_for, const std::string& serving);

@@ -64,8 +64,8 @@ void CheckBound(const Settings& settings, const Port& port, const Dims& shape,
       continue;
     }
     throw HandlerError(LANEWAY_TOO_LARGE,
-                       Text("output '", port.name, "' is ", FormatDims(shape), ", and options.",
-                            port.name, ".bound is ", port.bound));
+                       Cat("output '", port.name, "' is ", FormatDims(shape), ", and options.",
+                           port.name, ".bound is ", port.bound));
   }
 }
 
@@ -80,13 +80,13 @@ class TorchHandler final : public Handler {
       setup.model.Input(setup.args.inputs[i], network_.program().IsOptional(i));
       out_of_range_.push_back(setup.model.AddRefusal(
           LANEWAY_INVALID,
-          Text("input '", port.name, "' has a value outside 0 to ", port.below - 1)));
+          Cat("input '", port.name, "' has a value outside 0 to ", port.below - 1)));
     }
     for (const Port& port : settings_.outputs) {
       setup.model.Output(setup.args.outputs[overflows_.size()]);
       overflows_.push_back(setup.model.AddRefusal(
-          LANEWAY_FAILED, Text("output '", port.name, "' has a value too large for its declared ",
-                               "type, ", TorchType(port.type), ": declare a wider one")));
+          LANEWAY_FAILED, Cat("output '", port.name, "' has a value too large for its declared ",
+                              "type, ", TorchType(port.type), ": declare a wider one")));
     }
     if (setup.on_gpu()) Explained(FinishCudaLoad);
   }

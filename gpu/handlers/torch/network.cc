@@ -14,7 +14,7 @@ namespace {
 
 template <typename... Parts>
 [[noreturn]] void Mismatch(const Parts&... parts) {
-  throw HandlerError(LANEWAY_FAILED, Text(parts...));
+  throw HandlerError(LANEWAY_FAILED, Cat(parts...));
 }
 
 // Floating-point numbers may be rounded. Nothing else may change.

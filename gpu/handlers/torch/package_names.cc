@@ -38,7 +38,7 @@ void AddLeaves(const Json& node, const std::string& name, bool outer_key_wins, P
     AddLeaves(children[i], keys.empty() ? "" : keys[i], outer_key_wins, leaves);
   }
   for (std::size_t i = first; !name.empty() && i < leaves.size(); ++i) {
-    if (outer_key_wins || leaves[i].name.empty()) leaves[i].name = Text(name, '.', i - first);
+    if (outer_key_wins || leaves[i].name.empty()) leaves[i].name = Cat(name, '.', i - first);
   }
 }
 

@@ -91,9 +91,9 @@ class Package final : public Program {
   [[nodiscard]] std::string description() const override {
     const auto matches = MatchNames(NamesOf(ports_), arguments_.leaves, "input");
     const auto unmatched = std::ranges::count(matches, std::optional<std::size_t>());
-    return Text("AOTInductor",
-                unmatched > 1 ? ", inputs by position since the file lacks their names" : "",
-                sizes_.NeedsNames() ? ", some shapes refused until its sizes are named" : "");
+    return Cat("AOTInductor",
+               unmatched > 1 ? ", inputs by position since the file lacks their names" : "",
+               sizes_.NeedsNames() ? ", some shapes refused until its sizes are named" : "");
   }
 
   [[nodiscard]] std::vector<KeptTensor> KeptTensors() const override {
@@ -125,8 +125,8 @@ class Package final : public Program {
       throw tap.Cause(failure);
     }
     if (tensors.size() != results_.leaves.size()) {
-      throw HandlerError(LANEWAY_FAILED, Text("the package records ", results_.leaves.size(),
-                                              " results, and returns ", tensors.size()));
+      throw HandlerError(LANEWAY_FAILED, Cat("the package records ", results_.leaves.size(),
+                                             " results, and returns ", tensors.size()));
     }
     Results results{.is_dict = results_.is_dict};
     for (std::size_t i = 0; i < tensors.size(); ++i) {
@@ -165,8 +165,8 @@ class Package final : public Program {
     at::Tensor moved =
         packed.dim() == 4 ? packed.contiguous(at::MemoryFormat::ChannelsLast) : packed;
     if (HasCompiledStrides(input, moved)) return moved;
-    throw HandlerError(LANEWAY_FAILED, Text("input '", ports_[input].name,
-                                            "' was exported neither contiguous nor channels-last"));
+    throw HandlerError(LANEWAY_FAILED, Cat("input '", ports_[input].name,
+                                           "' was exported neither contiguous nor channels-last"));
   }
 
   std::vector<Port> ports_;

@@ -27,8 +27,8 @@ void IgnoreConvolutionThreshold(SizeRange& rows) {
 std::int64_t SizeAt(const Shapes& shapes, Axis axis) { return shapes[axis.input][axis.axis]; }
 
 std::string Formula(const std::string& name, std::int64_t scale, std::int64_t offset) {
-  return Text(scale == 1 ? "" : Text(scale, '*'), name, offset > 0 ? "+" : "",
-              offset == 0 ? "" : Text(offset));
+  return Cat(scale == 1 ? "" : Cat(scale, '*'), name, offset > 0 ? "+" : "",
+             offset == 0 ? "" : Cat(offset));
 }
 
 // Moves the first item that is `wanted`, if there is one, to the front.
@@ -197,8 +197,8 @@ void PackageSizes::Conform(Shapes& shapes) const {
 }
 
 std::string PackageSizes::Subject(Axis axis, const Shapes& shapes) const {
-  return Text("input '", settings_.inputs[axis.input].name, "' is ", FormatDims(shapes[axis.input]),
-              ", and the package ");
+  return Cat("input '", settings_.inputs[axis.input].name, "' is ", FormatDims(shapes[axis.input]),
+             ", and the package ");
 }
 
 // As in "`shape: [-1, n1]` for 'mask'", for each input that `naming` changes.
@@ -210,13 +210,13 @@ std::string PackageSizes::Example(const Naming& naming) const {
     bool changed = false;
     for (std::size_t i = 0; i < port.shape.size(); ++i) {
       const SizeFormula* named = settings_.FormulaOf({input, i});
-      const std::string own = named != nullptr ? named->text : Text(port.shape[i]);
+      const std::string own = named != nullptr ? named->text : Cat(port.shape[i]);
       const auto suggested = naming.find({input, i});
       changed |= suggested != naming.end();
-      sizes += Text(i == 0 ? "" : ", ", suggested != naming.end() ? suggested->second : own);
+      sizes += Cat(i == 0 ? "" : ", ", suggested != naming.end() ? suggested->second : own);
     }
     if (!changed) continue;
-    example += Text(example.empty() ? "" : ", ", "`shape: [", sizes, "]` for '", port.name, "'");
+    example += Cat(example.empty() ? "" : ", ", "`shape: [", sizes, "]` for '", port.name, "'");
   }
   return example;
 }
@@ -238,8 +238,8 @@ std::map<std::string, std::string> PackageSizes::NamesForSymbols() const {
       names[name] = own->Names()[0];
       continue;
     }
-    while (used.contains(Text('n', count + 1))) ++count;
-    names[name] = Text('n', ++count);
+    while (used.contains(Cat('n', count + 1))) ++count;
+    names[name] = Cat('n', ++count);
   }
   return names;
 }
@@ -247,8 +247,8 @@ std::map<std::string, std::string> PackageSizes::NamesForSymbols() const {
 // Names every axis in doubt at once, so as to admit these shapes if any reading does. Only the
 // model's owner knows whether that is what it means, so the other readings are given too.
 std::string PackageSizes::Advice(const AssumedAxis& refused, const Shapes& shapes) const {
-  const std::string advice = Text("does not record what its dimension ", refused.axis.axis,
-                                  " must equal, so name the sizes in the configuration, as in ");
+  const std::string advice = Cat("does not record what its dimension ", refused.axis.axis,
+                                 " must equal, so name the sizes in the configuration, as in ");
   if (refused.readings.empty()) {
     return advice + Example({{refused.axis, "m+n"}}) + ", where other sizes are m and n";
   }
@@ -270,12 +270,12 @@ std::string PackageSizes::Advice(const AssumedAxis& refused, const Shapes& shape
     naming[assumed.axis] = suggest(readings[0]);
     for (std::size_t i = 1; i < std::min(readings.size(), kMaxOthers + 1); ++i) {
       doubts += i > 1 ? " or "
-                      : Text("; dimension ", assumed.axis.axis, " of '",
-                             settings_.inputs[assumed.axis.input].name, "' could also be ");
+                      : Cat("; dimension ", assumed.axis.axis, " of '",
+                            settings_.inputs[assumed.axis.input].name, "' could also be ");
       doubts += suggest(readings[i]);
     }
   }
-  return Text(advice, Example(naming), ". Check that against the export", doubts);
+  return Cat(advice, Example(naming), ". Check that against the export", doubts);
 }
 
 void PackageSizes::AdmitAssumed(const AssumedAxis& assumed, const Shapes& shapes) const {
@@ -303,7 +303,7 @@ void PackageSizes::Admit(const Shapes& shapes) const {
       if (size >= least && size <= most) continue;
       const bool by_trial = size < least && enforced_.contains({input, axis});
       Refuse(Subject({input, axis}, shapes), "needs dimension ", axis, " to be ",
-             size < least ? Text("at least ", least) : Text("at most ", most),
+             size < least ? Cat("at least ", least) : Cat("at most ", most),
              by_trial ? ": in a trial below that, it read outside its tensors" : "");
     }
   }

@@ -79,14 +79,14 @@ std::unique_ptr<Program> OpenProgram(const Settings& settings, at::Device device
     return Explained([&] { return OpenByContents(settings, device); });
   } catch (const HandlerError& failure) {
     throw HandlerError(failure.status(),
-                       Text("cannot load '", settings.file, "': ", failure.what()));
+                       Cat("cannot load '", settings.file, "': ", failure.what()));
   }
 }
 
 void RefuseState(const std::string& name, LanewayStatus status) {
-  throw HandlerError(status, Text("the model changes '", name, "' as it runs, so one client's ",
-                                  "message would change another's answer. Make that state an ",
-                                  "input and an output"));
+  throw HandlerError(status, Cat("the model changes '", name, "' as it runs, so one client's ",
+                                 "message would change another's answer. Make that state an ",
+                                 "input and an output"));
 }
 
 Shapes ShapesOf(const Tensors& tensors) {

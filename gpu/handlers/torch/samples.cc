@@ -10,10 +10,7 @@
 namespace laneway::pytorch {
 namespace {
 
-constexpr std::int64_t kDefaultLength = 16;
 constexpr std::int64_t kMaxRows = 4;
-constexpr double kScale = 1e4;                // Within FP16.
-constexpr std::int64_t kModerateScale = 100;  // Within INT8.
 
 bool IsHuge(Values values) { return values == Values::kHuge || values == Values::kHugeNegative; }
 
@@ -23,7 +20,7 @@ Samples::Samples(const Network& network)
     : network_(network),
       settings_(network.settings()),
       length_(settings_.lengths && !settings_.lengths->empty() ? settings_.lengths->front()
-                                                               : kDefaultLength),
+                                                               : kTrialLength),
       random_(at::detail::createCPUGenerator(/*seed_val=*/1)) {
   length_ = std::min(std::max<std::int64_t>(length_, 4), settings_.max_length);
 }
@@ -80,10 +77,10 @@ void Samples::ApplyNamedSizes(Shapes& shapes, const AxisSizes& leading) const {
 void Samples::FillReals(at::Tensor& tensor, Values values) {
   tensor.uniform_(values == Values::kMixed ? -1 : 0.25, 1, random_);
   if (values == Values::kNegative || values == Values::kHugeNegative) tensor.neg_();
-  if (values == Values::kTiny) tensor.div_(kScale);
+  if (values == Values::kTiny) tensor.div_(kExtremeScale);
   if (network_.program().IndexesByValue()) return;
   if (values == Values::kModerate) tensor.mul_(kModerateScale);
-  if (IsHuge(values)) tensor.mul_(kScale);
+  if (IsHuge(values)) tensor.mul_(kExtremeScale);
   if (values == Values::kNan) {
     constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
     tensor.masked_fill_(tensor.gt(0.8), kNan);

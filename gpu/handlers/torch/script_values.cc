@@ -138,13 +138,13 @@ void Flatten(const c10::IValue& value, const c10::TypePtr& declared, const std::
     results.push_back(PlainResult(*value.type(), value));
   } else {
     throw HandlerError(LANEWAY_FAILED,
-                       Text("the model returns ", value.tagKind(), ", which no tensor can hold"));
+                       Cat("the model returns ", value.tagKind(), ", which no tensor can hold"));
   }
   const bool single =
       !value.isTuple() && !value.isGenericDict() && (!value.isList() || IsPlainList(*value.type()));
   for (std::size_t i = first; i < results.size(); ++i) {
     results[i].optional |= declared->kind() == Kind::OptionalType;
-    if (!name.empty()) results[i].name = single ? name : Text(name, '.', i - first);
+    if (!name.empty()) results[i].name = single ? name : Cat(name, '.', i - first);
   }
 }
 

@@ -21,11 +21,6 @@ std::vector<Port> PortsOf(std::span<const LanewayTensorSpec> specs) {
   return ports;
 }
 
-Dims SizesIn(const std::string& key, const std::string& list) {
-  if (const std::optional<Dims> sizes = ParseSizes(list)) return *sizes;
-  Refuse("options.", key, ": must be a list of sizes such as [8, 32], not '", list, "'");
-}
-
 }  // namespace
 
 Settings::Settings(Setup& setup)
@@ -83,8 +78,8 @@ std::vector<std::string> NamesOf(const std::vector<Port>& ports) {
 
 std::string FormatDims(const Dims& dims) {
   std::string text;
-  for (const std::int64_t size : dims) text += Text(text.empty() ? "" : ",", size);
-  return Text('[', text, ']');
+  for (const std::int64_t size : dims) text += Cat(text.empty() ? "" : ",", size);
+  return Cat('[', text, ']');
 }
 
 }  // namespace laneway::pytorch

@@ -11,10 +11,6 @@
 namespace laneway::pytorch {
 namespace {
 
-constexpr std::array kOrdinaryValues = {Values::kMixed, Values::kPositive, Values::kNegative};
-
-constexpr int kLabelRepeats = 16;
-
 std::int64_t VersionOf(const at::Tensor& tensor) {
   return tensor.is_inference() ? 0 : tensor._version();
 }
@@ -26,7 +22,6 @@ at::Tensor BytesOf(const KeptTensor& kept) {
   return at::zeros(tensor.sizes(), tensor.scalar_type()).copy_(tensor).flatten().view(at::kByte);
 }
 
-// As a share of an output's L2 norm. Another shape runs other kernels, which round differently.
 double RoundingOf(const Network& network) {
   const std::vector<KeptTensor> weights = network.program().KeptTensors();
   const auto uses = [&](LanewayType type) {
@@ -37,9 +32,7 @@ double RoundingOf(const Network& network) {
            std::ranges::count(network.settings().inputs, type, &Port::type) != 0 ||
            std::ranges::count(network.settings().outputs, type, &Port::type) != 0;
   };
-  if (uses(LANEWAY_BF16)) return 4e-2;
-  if (uses(LANEWAY_FP16)) return 1e-2;
-  return network.device().is_cuda() ? 3e-3 : 1e-4;  // cuDNN convolves in TF32.
+  return laneway::RoundingOf(uses(LANEWAY_BF16), uses(LANEWAY_FP16), network.device().is_cuda());
 }
 
 // The part of `tensor` that starts at its origin and has this shape, or as much of it as there is.
@@ -144,7 +137,7 @@ std::optional<double> Survey::Change(const at::Tensor& expected, const at::Tenso
 
 void Survey::Compare(const Tensors& expected, const Tensors& found, const std::string& change) {
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    const std::string changed = Text(change, " changes output '", settings_.outputs[i].name, "'");
+    const std::string changed = Cat(change, " changes output '", settings_.outputs[i].name, "'");
     if (expected[i].defined() != found[i].defined()) Refuse(changed, " to or from None");
     if (!expected[i].defined()) {
       compared_[i] = true;
@@ -176,9 +169,9 @@ Shapes Survey::FindShapes() {
       std::string tried;
       for (const Dims& shape : small) tried += ' ' + FormatDims(shape);
       throw HandlerError(failure.status(),
-                         Text("a trial on ", network_.device(), " with inputs of", tried,
-                              " failed: ", failure.what(), " (if the model needs particular ",
-                              "inputs, name their sizes or set options.probe to false)"));
+                         Cat("a trial on ", network_.device(), " with inputs of", tried,
+                             " failed: ", failure.what(), " (if the model needs particular ",
+                             "inputs, name their sizes or set options.probe to false)"));
     }
   }
   return small;
@@ -247,7 +240,7 @@ std::string Survey::Objection(const std::function<void()>& trials) {
   }
   for (std::size_t i = 0; i < compared_.size(); ++i) {
     if (!compared_[i]) {
-      return Text("no trial gave output '", settings_.outputs[i].name, "' a finite value");
+      return Cat("no trial gave output '", settings_.outputs[i].name, "' a finite value");
     }
   }
   return "";

@@ -1,4 +1,4 @@
-// IEEE half precision on the host, where C++20 has no type for it.
+// Rounding to half precision, inline for the inner loops that copy the GPU's arithmetic.
 #pragma once
 
 #include <algorithm>
@@ -8,13 +8,6 @@
 #include <limits>
 
 namespace laneway {
-
-inline float HalfToFloat(std::uint16_t half) {
-  const std::uint32_t sign = (half & 0x8000U) << 16;
-  const std::uint32_t rest = (half & 0x7FFFU) << 13;
-  if ((half & 0x7C00U) == 0x7C00U) return std::bit_cast<float>(sign | 0x7F800000U | rest);
-  return std::bit_cast<float>(sign | rest) * 0x1p112F;  // The two exponent biases differ by 112.
-}
 
 // The nearest half-precision number, ties to even; infinity beyond the range.
 inline float RoundToHalf(float value) {

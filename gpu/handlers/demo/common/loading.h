@@ -7,16 +7,10 @@
 #include <string>
 #include <utility>
 
-#include "core/base/text.h"
+#include "gpu/handlers/refuse.h"
 #include "laneway/handler.hpp"
 
 namespace laneway {
-
-// Fails the load, for a fault in the configuration or in a file.
-template <typename... Parts>
-[[noreturn]] void Refuse(const Parts&... parts) {
-  throw HandlerError(LANEWAY_INVALID, Cat(parts...));
-}
 
 template <typename T>
 T ValueOrRefuse(absl::StatusOr<T> result, const std::string& context) {

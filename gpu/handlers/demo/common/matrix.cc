@@ -1,10 +1,9 @@
 #include "gpu/handlers/demo/common/matrix.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
-#include "gpu/handlers/demo/common/half.h"
+#include "core/tensor/short_floats.h"
 
 namespace laneway {
 namespace {
@@ -17,10 +16,6 @@ void Decode(const char* bytes, std::span<float> out, ToFloat to_float) {
     bytes += sizeof stored;
     value = to_float(stored);
   }
-}
-
-float Bfloat16ToFloat(std::uint16_t bits) {
-  return std::bit_cast<float>(std::uint32_t{bits} << 16);
 }
 
 }  // namespace
@@ -37,9 +32,9 @@ void Matrix::Read(std::int64_t first, std::span<float> out) const {
   }
   const char* bytes = data.data() + (first * ElementSize(type));
   if (type == DataType::kFp16) {
-    Decode<std::uint16_t>(bytes, out, HalfToFloat);
+    Decode<std::uint16_t>(bytes, out, FromHalf);
   } else if (type == DataType::kBf16) {
-    Decode<std::uint16_t>(bytes, out, Bfloat16ToFloat);
+    Decode<std::uint16_t>(bytes, out, FromBf16);
   } else if (type == DataType::kFp64) {
     Decode<double>(bytes, out, [](double value) { return static_cast<float>(value); });
   } else {
