@@ -10,6 +10,9 @@ from torch.nn import functional as f
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 BF16, FP16, FP32 = torch.bfloat16, torch.float16, torch.float32
+# A piece may get a kernel that adds in another order. That shows where a result is as wide as its
+# sums.
+ROUNDING = {FP32: 2e-3, torch.float64: 1e-13}
 
 
 def random(*shape, dtype=BF16):
@@ -160,9 +163,7 @@ def compare(function, make_inputs):
             set_lane(0)
             error = (found - expected).abs().max().item() / expected.abs().max().item()
             set_lane(1)
-            assert error <= max(2 * torch.finfo(found.dtype).eps, 2e-3 * (found.dtype == FP32)), (
-                error
-            )
+            assert error <= ROUNDING.get(found.dtype, 2 * torch.finfo(found.dtype).eps), error
 
 
 if __name__ == "__main__":
