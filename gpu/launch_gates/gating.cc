@@ -194,7 +194,14 @@ std::int64_t LanewayBeginOperator(std::uint64_t key, double guess_ns, double joi
   const double time =
       estimate.shortest.count() != 0 ? static_cast<double>(estimate.shortest.count()) : guess_ns;
   if (time <= kSlack * piece_ns || joining_ns > kMaxJoiningShare * time) return 1;
-  return static_cast<std::int64_t>(std::ceil(time / piece_ns));
+  const auto pieces = static_cast<std::int64_t>(std::ceil(time / piece_ns));
+  // New pieces may load kernels. The driver can then hold up every lane of the process until the
+  // work that is queued has ended, so none is left queued.
+  if (thread.gate != nullptr &&
+      gates::Timings::Get().IsNew(MixKey(MixKey(key, pieces), thread.gate->fenced_sms))) {
+    thread.gate->drain(thread.gate->owner);
+  }
+  return pieces;
 }
 
 void LanewayEndOperator(bool was_cut) {

@@ -14,6 +14,8 @@ struct ThreadGate {
   std::uint32_t lane = 0;
   // Puts the worker's own kind of gate on the stream. Null if the thread only makes graphs.
   void (*pass)(void* owner, CUstream_st* stream) = nullptr;
+  // Waits for all that the thread has launched. It is set whenever `piece_ns` is.
+  void (*drain)(void* owner) = nullptr;
   void* owner = nullptr;
   const std::atomic<std::uint32_t>* claims = nullptr;  // Not 0 while that gate is closed.
   std::int64_t piece_ns = 0;                           // 0 if operators stay whole.

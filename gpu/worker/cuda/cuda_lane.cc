@@ -290,6 +290,8 @@ absl::Status CudaLane::RunEagerly(const Job& job) {
   ThreadGate gate{
       .lane = gate_.gate != nullptr ? GatePage::LaneFor(rank_.index) : 0,
       .pass = [](void* self, cudaStream_t stream) { static_cast<CudaLane*>(self)->Yield(stream); },
+      .drain =
+          [](void* self) { (void)cudaStreamSynchronize(static_cast<CudaLane*>(self)->compute_); },
       .owner = this,
       .claims = rank_.claims,
       .piece_ns = LanewayWatchesLaunches() ? job.piece.count() : 0,
