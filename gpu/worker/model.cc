@@ -195,7 +195,9 @@ absl::StatusOr<std::unique_ptr<Model>> Model::Load(const ModelSpec& spec,
   };
   LanewayModelInfo info{.size = sizeof info};
   void* handle = nullptr;
-  LANEWAY_RETURN_IF_ERROR(CallHandler(handler->load, &args, &info, &handle));
+  const absl::Status loaded = CallHandler(handler->load, &args, &info, &handle);
+  // A handler's refusal may quote an option, or a name from the model's file.
+  if (!loaded.ok()) return absl::Status(loaded.code(), OneLine(Cat(loaded.message())));
   std::unique_ptr<Model> model(new Model(spec, *handler, handle));
   LANEWAY_RETURN_IF_ERROR(model->Declare(info));
   return model;

@@ -57,6 +57,7 @@ def test_a_model_needs_a_file_of_any_name(host, tmp_path):
         ({"optimisation": "all"}, "options.optimisation: unknown option"),
         ({"optimization": "most"}, "must be one of none, basic, extended, all"),
         ({"batches": [1, 0]}, "options.batches: must be a list of sizes"),
+        ({"batches": "a\x1bb"}, r"not 'a\x1bb'"),
         ({"tolerance": 2}, "options.tolerance: must be from 0 to below 1"),
     ],
 )
