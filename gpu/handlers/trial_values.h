@@ -25,6 +25,7 @@ inline constexpr std::array kOrdinaryValues = {Values::kMixed, Values::kPositive
 inline constexpr double kExtremeScale = 1e4;      // Within FP16.
 inline constexpr int kModerateScale = 100;        // Within INT8.
 inline constexpr std::int64_t kTrialLength = 16;  // Of a model that declares no lengths.
+inline constexpr std::int64_t kMinTrialLength = 4;
 inline constexpr int kLabelRepeats = 16;
 
 // As a share of an output's L2 norm. Another shape runs other kernels, which round differently.

@@ -2,16 +2,15 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
-
+#include "core/base/environment.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
 namespace laneway {
 
 absl::Status BatchTrace::Open() {
-  const char* folder = std::getenv("LANEWAY_BATCH_TRACE");  // NOLINT(concurrency-mt-unsafe)
-  if (folder == nullptr || *folder == 0) return absl::OkStatus();
+  const std::string folder = EnvironmentVariable("LANEWAY_BATCH_TRACE");
+  if (folder.empty()) return absl::OkStatus();
   const std::string path = Cat(folder, "/batches-", getpid(), ".csv");
   file_.open(path);
   if (!file_) return SystemError("LANEWAY_BATCH_TRACE: cannot write " + Quote(path));

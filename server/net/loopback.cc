@@ -23,12 +23,12 @@ sockaddr_in AddressOf(const Fd& socket, int (*name)(int, sockaddr*, socklen_t*))
 }  // namespace
 
 absl::StatusOr<std::pair<Fd, Fd>> LoopbackPair() {
-  const absl::StatusOr<Listener> listener = Listener::Bind({.host = "127.0.0.1"}, "");
-  if (!listener.ok()) return absl::UnavailableError("cannot listen on the loopback interface");
-  const Fd& listening = listener->sockets().front();
   // NOLINTNEXTLINE(hicpp-signed-bitwise)
   Fd caller(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!caller.valid()) return SystemError("cannot open a socket");
+  const absl::StatusOr<Listener> listener = Listener::Bind({.host = "127.0.0.1"}, "");
+  if (!listener.ok()) return absl::UnavailableError("cannot listen on the loopback interface");
+  const Fd& listening = listener->sockets().front();
   const sockaddr_in place = AddressOf(listening, getsockname);
   if (connect(caller.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) != 0 &&
       errno != EINPROGRESS) {

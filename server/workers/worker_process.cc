@@ -13,6 +13,7 @@
 #include <cstring>
 
 #include "core/base/cores.h"
+#include "core/base/environment.h"
 #include "core/base/isolation_plan.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -33,8 +34,8 @@ bool RunsPython(const WorkerSetup& setup) {
 
 std::vector<std::string> PythonCommand(const ModelSpec& model) {
   // The `laneway` command that pip installs sets this to its own interpreter.
-  const char* installed = std::getenv("LANEWAY_PYTHON");  // NOLINT(concurrency-mt-unsafe)
-  const std::string usual = installed != nullptr && *installed != '\0' ? installed : "python3";
+  const std::string installed = EnvironmentVariable("LANEWAY_PYTHON");
+  const std::string usual = installed.empty() ? "python3" : installed;
   return {model.python.empty() ? usual : model.python, "-u", PrivateProgram("python"),
           PrivateProgram("python-worker.so"), model.file};
 }

@@ -1,15 +1,12 @@
 #include "gpu/handlers/onnx/survey.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "gpu/handlers/refuse.h"
 
 namespace laneway::onnx {
 namespace {
-
-constexpr std::int64_t kMinLength = 4;
 
 double RoundingOf(const Network& network, const Ports& ports) {
   const auto uses = [&](LanewayType type) {
@@ -59,7 +56,7 @@ Survey::Survey(const Network& network, const Ports& ports, const Session& sessio
       sampler_(network, ports, session),
       tolerance_(settings_.tolerance > 0 ? settings_.tolerance : RoundingOf(network, ports)),
       length_(settings_.lengths.empty() ? kTrialLength
-                                        : std::max(settings_.lengths.front(), kMinLength)),
+                                        : std::max(settings_.lengths.front(), kMinTrialLength)),
       compared_(ports.outputs.size()) {}
 
 // The longer lengths are for pictures, which a model may halve several times.

@@ -22,7 +22,7 @@ Samples::Samples(const Network& network)
       length_(settings_.lengths && !settings_.lengths->empty() ? settings_.lengths->front()
                                                                : kTrialLength),
       random_(at::detail::createCPUGenerator(/*seed_val=*/1)) {
-  length_ = std::min(std::max<std::int64_t>(length_, 4), settings_.max_length);
+  length_ = std::min(std::max(length_, kMinTrialLength), settings_.max_length);
 }
 
 // Short sizes are moved as a whole into the range that the file allows, so that they still differ.

@@ -3,7 +3,6 @@
 #include <ATen/ops/zeros.h>
 
 #include <algorithm>
-#include <array>
 
 #include "gpu/handlers/torch/errors.h"
 #include "gpu/handlers/torch/filled_memory.h"
