@@ -70,19 +70,17 @@ def beside_loads(runs: list[Run]) -> Blocks:
 
 
 def light(runs: list[Run]) -> Blocks:
-    def median(rate: float, key: str) -> float:
-        return statistics.median(latency(run, key) for run in runs if run["rate"] == rate)
-
-    rates = sorted({run["rate"] for run in runs}, reverse=True)
     heading = ["Messages a second", "Servers", "Messages each", "p50 µs", "Range of p50", "p99 µs"]
-    table = [[*heading, "p50 ÷ the busiest row's"]]
-    for rate in rates:
-        p50s = [latency(run, "idle_p50_us") for run in runs if run["rate"] == rate]
-        p50 = statistics.median(p50s)
-        spread = f"{micros(min(p50s))} to {micros(max(p50s))}" if len(p50s) > 1 else ""
-        counts = [f"{rate:,g}", str(len(p50s)), f"{median(rate, 'idle_messages'):,.0f}"]
-        ratio = f"{p50 / median(rates[0], 'idle_p50_us'):.2f}"
-        table.append([*counts, micros(p50), spread, micros(median(rate, "idle_p99_us")), ratio])
+    table, busiest_p50 = [[*heading, "p50 ÷ the busiest row's"]], None
+    for rate in sorted({run["rate"] for run in runs}, reverse=True):
+        own = [run for run in runs if run["rate"] == rate]
+        p50s, p99s = ([latency(run, f"idle_{rank}_us") for run in own] for rank in ("p50", "p99"))
+        p50, p99 = statistics.median(p50s), statistics.median(p99s)
+        busiest_p50 = busiest_p50 or p50
+        messages = statistics.median(run["idle_messages"] for run in own)
+        counts = [f"{rate:,g}", str(len(own)), f"{messages:,.0f}"]
+        spread = f"{micros(min(p50s))} to {micros(max(p50s))}" if len(own) > 1 else ""
+        table.append([*counts, micros(p50), spread, micros(p99), f"{p50 / busiest_p50:.2f}"])
     yield markdown(table)
     yield failures(runs)
 

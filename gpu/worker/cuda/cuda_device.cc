@@ -149,13 +149,16 @@ class CudaDevice final : public Device {
       LANEWAY_ASSIGN_OR_RETURN(
           std::unique_ptr<CudaLane> made,
           CudaLane::Make(*place, *slots_.back(), {lane, &gates.claims(lane)}, role));
-      const bool first =
+      // Under `none`, the first lane's stream is every lane's.
+      const bool is_fast_path =
           lane == 0 && prepared_[lane].empty() && usual().isolation() != Isolation::kNone;
       // Kept apart, the first lane has too few SMs for two batches. Under a clamp, two would take
       // twice its share.
-      if (first && place->grid_limit() == 0) LANEWAY_RETURN_IF_ERROR(made->AddSecondContext());
+      if (is_fast_path && place->grid_limit() == 0)
+        LANEWAY_RETURN_IF_ERROR(made->AddSecondContext());
       // An MPS client must have nothing in flight when it ends.
-      const absl::Status warm = first && !report_.mps ? made->AddWarmLaunches() : absl::OkStatus();
+      const absl::Status warm =
+          is_fast_path && !report_.mps ? made->AddWarmLaunches() : absl::OkStatus();
       if (!warm.ok())
         report_.notes.push_back(Cat("light traffic will be slower: ", warm.message()));
       prepared_[lane].push_back(std::move(made));
