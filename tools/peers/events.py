@@ -1,4 +1,4 @@
-"""Measures what reloads and faults cost a cheap model that is served beside a heavy one.
+"""Measures what new shapes, reloads and faults cost a cheap model that is served beside a heavy one.
 
 Run it as `python -m tools.peers.events`. One server goes through every event, while cheap messages
 arrive at random and three heavy ones are in flight. Progress goes to stderr, and a table to stdout.
@@ -8,6 +8,7 @@ import argparse
 import itertools
 import json
 import math
+import random
 import shlex
 import shutil
 import signal
@@ -26,13 +27,14 @@ import numpy as np
 import yaml
 
 from tools.peers.common import markdown, progress
-from tools.peers.traffic import Call, closed_loop, open_loop
+from tools.peers.traffic import Call, call, closed_loop, connect, open_loop
 from tools.soak.server import PATIENCE, Server
-from tools.soak.wire import Messages
+from tools.soak.wire import SERVICE, Messages
 
 Model = dict[str, Any]  # An entry of a configuration's `models`.
 
 WINDOW = 3  # Seconds.
+NEW_SHAPES = 30
 TYPES = {"FP16": np.float16, "FP32": np.float32, "INT32": np.int32, "INT64": np.int64}
 
 
@@ -49,12 +51,12 @@ class Event:
         return self.began + self.windows * WINDOW
 
 
-def request_for(messages: Messages, model: Model) -> bytes:
-    """Rows are the model's usual batch, and any other size that varies is 64."""
+def request_for(messages: Messages, model: Model, rows: int = 0, length: int = 64) -> bytes:
+    """Rows default to the model's usual batch. `length` is any other size that varies."""
     request = messages.request(model_name=model["name"])
-    rows = model.get("options", {}).get("batches", [1])[0]
+    rows = rows or model.get("options", {}).get("batches", [1])[0]
     for spec in model["inputs"]:
-        shape = [n if n != -1 else 64 if axis else rows for axis, n in enumerate(spec["shape"])]
+        shape = [n if n != -1 else length if i else rows for i, n in enumerate(spec["shape"])]
         whole = spec["type"].startswith("INT")
         values = np.ones(shape) if whole else np.random.default_rng(0).uniform(-1, 1, shape)
         request.inputs.add(name=spec["name"], datatype=spec["type"], shape=shape)
@@ -75,6 +77,7 @@ class Run:
 
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.program = args, args.build / "bin/laneway"
+        self.messages = Messages(args.build)
         self.config = {**yaml.safe_load(args.config.read_text()), "device": args.device}
         self.models: dict[str, Model] = {each["name"]: each for each in self.config["models"]}
         for model in self.models.values():
@@ -118,9 +121,23 @@ class Run:
         answer = sent.stderr.strip() if sent.returncode else "it did NOT fail"
         return f"{answer}; {self.settle()}"
 
+    def new_shapes(self, name: str) -> str:
+        """Each shape comes a few times, so that the server may also capture it."""
+        sizes, calls = random.Random(0), []
+        with connect(self.server.address) as channel:
+            method = channel.unary_unary(SERVICE + "ModelInfer")
+            for _ in range(NEW_SHAPES):
+                rows, length = round(32 ** sizes.random()), sizes.randint(1, 512)
+                request = request_for(self.messages, self.models[name], rows, length)
+                calls += [call(method, request, time.monotonic()) for _ in range(3)]
+        errors = [each.error for each in calls if each.error]
+        return f"{len(errors)} of its messages FAILED: {errors[0]}" if errors else ""
+
     def steps(self) -> Iterator[tuple[str, Callable[[], str], float]]:
         """Each event's name, its action, and the least time for which it is watched."""
         yield "Steady", str, self.args.steady
+        for name in self.args.new_shapes:
+            yield f"New shapes for {name}", partial(self.new_shapes, name), 0
         yield f"Loading {self.args.add}", partial(self.reload, self.added), 0
         yield f"Removing {self.args.add}", self.reload, 0
         yield f"Reloading {self.args.cheap}", self.replace_cheap, 0
@@ -156,16 +173,16 @@ def report(
     targets: list[tuple[float, float]],
     messages: Messages,
 ) -> Iterator[str]:
-    def in_server(call: Call) -> float:
+    def in_server(each: Call) -> float:
         """A time that has none of this client's own in it."""
-        if call.error:
+        if each.error:
             return math.inf
-        parameters = messages.reply.FromString(call.reply).parameters
+        parameters = messages.reply.FromString(each.reply).parameters
         return float(parameters["queue_us"].int64_param + parameters["compute_us"].int64_param)
 
     steady = events[0]
     usual = between(cheap, steady.began, steady.ended)
-    measures: list[Callable[[Call], float]] = [lambda call: call.latency * 1e6, in_server]
+    measures: list[Callable[[Call], float]] = [lambda each: each.latency * 1e6, in_server]
     bases = [p99([*map(measure, usual)]) for measure in measures]
     target = [value for when, value in targets if when <= steady.ended][-1]
     yield (
@@ -219,6 +236,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--heavy", default="encoder")
     parser.add_argument("--add", default="resnet50", help="the model that is loaded and removed")
     parser.add_argument(
+        "--new-shapes",
+        action="append",
+        default=[],
+        metavar="MODEL",
+        help="a model that is sent shapes of up to 32 rows, and 512 along any other axis",
+    )
+    parser.add_argument(
         "--fault",
         type=shlex.split,
         action="append",
@@ -238,8 +262,8 @@ def main() -> None:
     args = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     args.output.mkdir(parents=True)
-    messages, run = Messages(args.build), Run(args)
-    server, done = run.server, threading.Event()
+    run = Run(args)
+    messages, server, done = run.messages, run.server, threading.Event()
     events: list[Event] = []
     targets: list[tuple[float, float]] = []
 

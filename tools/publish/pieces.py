@@ -56,7 +56,7 @@ PIECES = {
     "light": bench(*LIGHT * 3),
     "events": printing(
         f'python -m tools.peers.events {PEER} "$WORK/pytorch/events.yaml" --warm-up 5 --steady 9'
-        " --fault 'minilm input_ids=999999 attention_mask=1'",
+        " --new-shapes minilm --fault 'minilm input_ids=999999 attention_mask=1'",
         notes="Steady p99|- ",
         needs="pytorch",
     ),
