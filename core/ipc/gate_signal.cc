@@ -60,6 +60,14 @@ void GateSignal::SetPages(std::vector<Page> pages) {
   }
 }
 
+void GateSignal::HoldOpen(bool on) const {
+  // This would be the bit of the last lane, which claims nothing.
+  constexpr std::uint32_t kSign = std::uint32_t{1} << (kMaxGatedLanes - 1);
+  for (std::size_t lane = 1; lane < kMaxGatedLanes; ++lane) {
+    on ? claims(lane) |= kSign : claims(lane) &= ~kSign;
+  }
+}
+
 void GateSignal::Clear() const {
   for (std::size_t lane = 0; lane < kMaxGatedLanes; ++lane) claims(lane) = 0;
 }

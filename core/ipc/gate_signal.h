@@ -25,7 +25,7 @@ struct LaneWork {
   bool elsewhere = false;  // In a worker of its own, the standby, or a Python model's process.
 };
 
-// There is one for the GPU. The front end owns it and alone writes to it. The worker of all lanes
+// There is one for the GPU. The front end owns it and alone writes claims. The worker of all lanes
 // waits on its memory, and other processes on their own pages, which it keeps in step. It outlives
 // every worker. Any thread may call anything.
 class GateSignal {
@@ -42,10 +42,13 @@ class GateSignal {
   void SetWork(std::size_t lane, std::size_t lane_count, LaneWork work) const;
   // One thread at a time may call this. Work that has already begun closes a new page's gate too.
   void SetPages(std::vector<Page> pages);
+  // For the worker of all lanes: while this is on, its gates are open whatever the claims.
+  void HoldOpen(bool on) const;
   // Opens every gate, whatever a broken worker has written here.
   void Clear() const;
 
-  // The lane's gate is closed while this is not 0. It has a bit for each more urgent lane.
+  // The lane's gate is closed while this is above 0, as a signed number. It has a bit for each more
+  // urgent lane, and HoldOpen sets the sign.
   [[nodiscard]] std::atomic<std::uint32_t>& claims(std::size_t lane) const;
   // Page-aligned, for pinning.
   [[nodiscard]] std::span<std::byte> memory() const { return memory_.bytes(); }

@@ -10,7 +10,8 @@ file(REAL_PATH ${CUDA_cupti_LIBRARY} cupti_file)
 configure_file(${cupti_file} ${private_dir}/${cupti} COPYONLY)
 
 add_library(launch-gates SHARED
-  callbacks.cc cublas.cc cublas_lt.cc entry.cc gating.cc graph_gates.cc membership.cc timings.cc)
+  callbacks.cc cublas.cc cublas_lt.cc entry.cc gating.cc graph_gates.cc membership.cc
+  stall_calls.cc stalls.cc timings.cc)
 set_target_properties(launch-gates PROPERTIES
   PREFIX "" CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${private_dir}
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN

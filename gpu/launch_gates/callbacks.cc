@@ -6,11 +6,12 @@
 #include <algorithm>
 #include <array>
 
+#include "gpu/launch_gates/call_data.h"
 #include "gpu/launch_gates/driver.h"
 #include "gpu/launch_gates/gating.h"
 #include "gpu/launch_gates/graph_gates.h"
-
-#define LANEWAY_ID(function) CUPTI_DRIVER_TRACE_CBID_##function
+#include "gpu/launch_gates/stall_calls.h"
+#include "gpu/launch_gates/stalls.h"
 
 namespace laneway::gates {
 namespace {
@@ -52,19 +53,11 @@ decltype(cuptiEnableCallback)* enable_callback = nullptr;
 
 bool IsAmong(const auto& ids, CUpti_CallbackId id) { return std::ranges::count(ids, id) != 0; }
 
-template <typename Arguments>
-const Arguments& ArgumentsOf(const CUpti_CallbackData& call) {
-  return *static_cast<const Arguments*>(call.functionParams);
-}
-
-CUresult ResultOf(const CUpti_CallbackData& call) {
-  return *static_cast<const CUresult*>(call.functionReturnValue);
-}
-
 void EnterLaunch(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   const auto launch = [&](CUstream stream, CUpti_CallbackId per_thread, std::uint64_t key = 0) {
-    BeforeLaunch(call.context,
-                 stream == nullptr && id == per_thread ? CU_STREAM_PER_THREAD : stream, key);
+    if (stream == nullptr && id == per_thread) stream = CU_STREAM_PER_THREAD;
+    NoteStream(stream);
+    if (IsGated()) BeforeLaunch(call.context, stream, key);
   };
   const auto kernel = [&](CUfunction function, const auto& how, CUpti_CallbackId per_thread) {
     launch(how.hStream, per_thread,
@@ -93,9 +86,10 @@ void EnterLaunch(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     case LANEWAY_ID(cuGraphLaunch):
     case LANEWAY_ID(cuGraphLaunch_ptsz):
       launch(ArgumentsOf<cuGraphLaunch_params>(call).hStream, LANEWAY_ID(cuGraphLaunch_ptsz));
-      CountGatesOf(ArgumentsOf<cuGraphLaunch_params>(call).hGraph);
+      if (IsGated()) CountGatesOf(ArgumentsOf<cuGraphLaunch_params>(call).hGraph);
       break;
     case LANEWAY_ID(cuLaunchCooperativeKernelMultiDevice): {
+      if (!IsGated()) break;
       const auto& given = ArgumentsOf<cuLaunchCooperativeKernelMultiDevice_params>(call);
       for (unsigned i = 0; given.launchParamsList != nullptr && i < given.numDevices; ++i) {
         CUstream stream = given.launchParamsList[i].hStream;
@@ -179,14 +173,23 @@ void OnGraphCall(CUpti_CallbackId id, const CUpti_CallbackData& call) {
 
 void OnCall(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
   if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
+    ForgetStreams();
+    if (id != CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) return;
+    ForgetKernels();
     ForgetContext(static_cast<const CUpti_ResourceData*>(data)->context);
     return;
   }
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
-  if (!IsAmong(kLaunches, id)) {
-    OnGraphCall(id, call);
-  } else if (IsGated()) {
-    call.callbackSite == CUPTI_API_ENTER ? EnterLaunch(id, call) : AfterLaunch();
+  const bool launches = IsAmong(kLaunches, id);
+  const bool stalls = WatchesStalls();
+  // A launch's gate comes before the wait for its stall, which must leave nothing queued.
+  if (call.callbackSite == CUPTI_API_ENTER) {
+    launches ? EnterLaunch(id, call) : OnGraphCall(id, call);
+    if (stalls) OnPossibleStall(id, call);
+  } else {
+    if (stalls) OnPossibleStall(id, call);
+    if (!launches) OnGraphCall(id, call);
+    if (launches && IsGated()) AfterLaunch();
   }
 }
 
@@ -237,5 +240,11 @@ const std::string& Subscribe() {
 }
 
 void HearOfLaunches(bool on) { Enable(kLaunches, on); }
+
+void HearOfStalls() {
+  Enable(CallsThatMayStall(), true);
+  enable_callback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                  CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING);
+}
 
 }  // namespace laneway::gates

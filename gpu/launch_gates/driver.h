@@ -23,6 +23,13 @@ Function* FindInDriver(const char* name) {
     return found != nullptr ? found(__VA_ARGS__) : CUDA_ERROR_NOT_FOUND;   \
   }()
 
+// Also true if the driver cannot tell.
+inline bool IsCapturing(CUstream stream) {
+  CUstreamCaptureStatus status{};
+  return LANEWAY_CU(cuStreamIsCapturing, stream, &status) != CUDA_SUCCESS ||
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 // While any thread captures a graph, calls such as cuEventQuery would spoil that capture, unless
 // they are made within one of these.
 class BesideCaptures {

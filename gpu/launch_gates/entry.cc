@@ -70,7 +70,9 @@ extern "C" [[gnu::visibility("default")]] int InitializeInjection() {
 const char* LanewayWatchLaunches() {
   const std::string& failure = gates::Subscribe();
   if (!failure.empty()) return failure.c_str();
-  if (!gates::watches.exchange(true)) gates::HearOfLaunches(true);
+  if (gates::watches.exchange(true)) return nullptr;
+  gates::HearOfLaunches(true);
+  gates::HearOfStalls();
   return nullptr;
 }
 

@@ -83,12 +83,6 @@ bool MayCutInThisContext() {
   return WaitIn(context).address != 0 && (condition == nullptr || !condition());
 }
 
-bool IsCapturing(CUstream stream) {
-  CUstreamCaptureStatus status{};
-  return LANEWAY_CU(cuStreamIsCapturing, stream, &status) != CUDA_SUCCESS ||
-         status != CU_STREAM_CAPTURE_STATUS_NONE;
-}
-
 void PutGate(CUstream stream, const PageWait& wait, const ThreadGate* own) {
   if (wait.address != 0) {
     ++Membership::Get()->page().gates;
@@ -194,14 +188,7 @@ std::int64_t LanewayBeginOperator(std::uint64_t key, double guess_ns, double joi
   const double time =
       estimate.shortest.count() != 0 ? static_cast<double>(estimate.shortest.count()) : guess_ns;
   if (time <= kSlack * piece_ns || joining_ns > kMaxJoiningShare * time) return 1;
-  const auto pieces = static_cast<std::int64_t>(std::ceil(time / piece_ns));
-  // New pieces may load kernels. The driver can then hold up every lane of the process until the
-  // work that is queued has ended, so none is left queued.
-  if (thread.gate != nullptr &&
-      gates::Timings::Get().IsNew(MixKey(MixKey(key, pieces), thread.gate->fenced_sms))) {
-    thread.gate->drain(thread.gate->owner);
-  }
-  return pieces;
+  return static_cast<std::int64_t>(std::ceil(time / piece_ns));
 }
 
 void LanewayEndOperator(bool was_cut) {

@@ -14,13 +14,20 @@ struct ThreadGate {
   std::uint32_t lane = 0;
   // Puts the worker's own kind of gate on the stream. Null if the thread only makes graphs.
   void (*pass)(void* owner, CUstream_st* stream) = nullptr;
-  // Waits for all that the thread has launched. It is set whenever `piece_ns` is.
-  void (*drain)(void* owner) = nullptr;
   void* owner = nullptr;
   const std::atomic<std::uint32_t>* claims = nullptr;  // Not 0 while that gate is closed.
   std::int64_t piece_ns = 0;                           // 0 if operators stay whole.
   int fenced_sms = 0;                                  // 0 on the whole device.
   std::uint32_t cut_operators = 0;                     // The library counts them here.
+};
+
+// Is told, on the calling thread, of each driver call that stalls every stream: see stalls.h.
+class StallWatcher {
+ public:
+  virtual ~StallWatcher() = default;
+
+  virtual void BeforeStall() = 0;
+  virtual void AfterStall() = 0;
 };
 
 #pragma GCC visibility push(default)
@@ -34,6 +41,10 @@ bool LanewayWatchesLaunches();
 const char* LanewayCutTorchOperators();
 // `gate` is in force for the calling thread until the next call, which may pass null.
 void LanewayGateThisThread(ThreadGate* gate);
+// `watcher` is told until the next call, which may pass null, provided that launches are seen.
+void LanewayWatchStalls(StallWatcher* watcher);
+// Waits for the stream on which the calling thread last launched while there was a watcher.
+void LanewayDrainThisThread();
 
 // For a Python model's process: what it launches from now on is work of this lane.
 void LanewaySetLane(std::uint32_t lane);
@@ -55,6 +66,10 @@ bool LanewayTorchIsDeterministic();
 inline std::uint64_t MixKey(std::uint64_t key, std::uint64_t value) {
   const std::uint64_t mixed = (key ^ value) * 0x9E3779B97F4A7C15U;
   return mixed ^ (mixed >> 29U);
+}
+
+inline std::int64_t DivideRoundingUp(std::int64_t count, std::int64_t each) {
+  return (count + each - 1) / each;
 }
 
 // A guess at the time of some work, on a card as fast as an H100. Timings soon replace it.

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "gpu/launch_gates/launch_gates.h"
+
 namespace laneway::gates {
 
 // In cuBLAS's words: `batch` results of m rows and n columns, whose elements each sum k terms.
@@ -21,10 +23,6 @@ struct CutAxes {
   bool m = true;
   bool k = false;
 };
-
-inline std::int64_t DivideRoundingUp(std::int64_t count, std::int64_t each) {
-  return (count + each - 1) / each;
-}
 
 // The size of the pieces, when about `pieces` are wanted. The last along each axis may be smaller.
 //

@@ -57,11 +57,6 @@ Timings::Estimate Timings::Launch(std::uint64_t key) {
   return estimate;
 }
 
-bool Timings::IsNew(std::uint64_t key) {
-  const std::lock_guard lock(mutex_);
-  return entries_.try_emplace(key).second;
-}
-
 std::chrono::nanoseconds Timings::Longest(std::uint64_t key) {
   const std::lock_guard lock(mutex_);
   Collect();

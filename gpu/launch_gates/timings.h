@@ -35,8 +35,6 @@ class Timings {
 
   // Counts one more launch of `key`.
   Estimate Launch(std::uint64_t key);
-  // True only the first time that it is given a key.
-  bool IsNew(std::uint64_t key);
   // 0 if it is not known.
   std::chrono::nanoseconds Longest(std::uint64_t key);
 

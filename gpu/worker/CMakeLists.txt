@@ -1,7 +1,7 @@
 add_library(laneway_worker STATIC
   batch_plan.cc capture_thread.cc cpu_device.cc cpu_gate.cc lifeline.cc execution_context.cc
-  graph_cache.cc lane_thread.cc model.cc placed_model.cc shape_admission.cc thread_team.cc trace.cc
-  worker.cc)
+  graph_cache.cc lane_thread.cc model.cc placed_model.cc shape_admission.cc stall_guard.cc
+  thread_team.cc trace.cc worker.cc)
 target_link_libraries(laneway_worker PUBLIC laneway_core laneway_handler ${CMAKE_DL_LIBS})
 if(LANEWAY_CUDA)
   target_sources(laneway_worker PRIVATE

@@ -33,8 +33,26 @@ class WorkerHarness final : public Harness {
   }
 
   absl::StatusOr<std::vector<HostTensor>> Run(const std::vector<HostTensor>& inputs) override {
-    LANEWAY_RETURN_IF_ERROR(Submit(cursors_.at(lane_) % kSlotsPerContext, inputs));
+    LANEWAY_RETURN_IF_ERROR(Begin(inputs));
     return AwaitNext();
+  }
+
+  absl::Status Begin(const std::vector<HostTensor>& inputs) override {
+    return Submit(cursors_.at(lane_) % kSlotsPerContext, inputs);
+  }
+
+  absl::StatusOr<std::vector<HostTensor>> AwaitNext() override {
+    const SlotRing& completed = channel_.mailbox(lane_).completed;
+    while (completed.written() == cursors_.at(lane_)) {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+    const Slot slot = channel_.slot(lane_, completed.Pop(cursors_.at(lane_)).value_or(0));
+    times_ = slot.result.times;
+    LANEWAY_ASSIGN_OR_RETURN(const Tensors outputs, ReadOutputs(slot, model().outputs));
+    std::vector<HostTensor> copies;
+    for (const TensorData& output : outputs)
+      copies.push_back({output.shape, std::string(output.data)});
+    return copies;
   }
 
   absl::StatusOr<std::vector<HostTensor>> RunTogether(const HostTensor& first,
@@ -68,20 +86,6 @@ class WorkerHarness final : public Harness {
     channel_.mailbox(lane_).submitted.Push(index);
     channel_.mailbox(lane_).bell.Ring();
     return absl::OkStatus();
-  }
-
-  absl::StatusOr<std::vector<HostTensor>> AwaitNext() {
-    const SlotRing& completed = channel_.mailbox(lane_).completed;
-    while (completed.written() == cursors_.at(lane_)) {
-      std::this_thread::sleep_for(std::chrono::microseconds(50));
-    }
-    const Slot slot = channel_.slot(lane_, completed.Pop(cursors_.at(lane_)).value_or(0));
-    times_ = slot.result.times;
-    LANEWAY_ASSIGN_OR_RETURN(const Tensors outputs, ReadOutputs(slot, model().outputs));
-    std::vector<HostTensor> copies;
-    for (const TensorData& output : outputs)
-      copies.push_back({output.shape, std::string(output.data)});
-    return copies;
   }
 
   Channel channel_;

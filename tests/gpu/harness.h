@@ -53,6 +53,9 @@ class Harness {
 
   // Takes the inputs in the order declared, and waits for the outputs.
   virtual absl::StatusOr<std::vector<HostTensor>> Run(const std::vector<HostTensor>& inputs) = 0;
+  // The two halves of Run, between which another lane may be used.
+  virtual absl::Status Begin(const std::vector<HostTensor>& inputs) = 0;
+  virtual absl::StatusOr<std::vector<HostTensor>> AwaitNext() = 0;
   // Submits one input to each slot at once. Returns their first outputs in the order of finishing.
   virtual absl::StatusOr<std::vector<HostTensor>> RunTogether(const HostTensor& first,
                                                               const HostTensor& second) = 0;

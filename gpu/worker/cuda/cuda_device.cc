@@ -34,7 +34,8 @@ std::string PciBusId(int device) {
 
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(const WorkerSetup& setup) {
+  CudaDevice(const WorkerSetup& setup, const GateSignal& gates)
+      : guard_(gates, LanewayDrainThisThread) {
     const IsolationPlan plan = PlanOf(setup.isolation);
     const bool pooled = plan.workers_per_lane();
     LanesOptions options{.lanes = {},
@@ -53,6 +54,10 @@ class CudaDevice final : public Device {
       for (std::size_t i = 0; i < options.lanes.size(); ++i) places_.push_back({&usual().at(i)});
     }
   }
+
+  CudaDevice(const CudaDevice&) = delete;
+  CudaDevice& operator=(const CudaDevice&) = delete;
+  ~CudaDevice() override { LanewayWatchStalls(nullptr); }
 
   absl::Status Prepare(const WorkerSetup& setup, const Channel& channel, const GateSignal& gates) {
     const int index = setup.device.index;
@@ -82,8 +87,12 @@ class CudaDevice final : public Device {
     }
     prepared_.resize(places_.size());
     for (std::size_t i = 0; i < places_.size(); ++i) {
-      if (!setup.lanes[i].served) continue;
-      LANEWAY_RETURN_IF_ERROR(WithContext(PrepareLane(channel, gates, i), setup.lanes[i].origin));
+      const CudaSlots* slots = nullptr;
+      if (setup.lanes[i].served) {
+        LANEWAY_RETURN_IF_ERROR(WithContext(PrepareLane(channel, gates, i), setup.lanes[i].origin));
+        slots = slots_.back().get();
+      }
+      guard_.AddLane([slots] { return slots != nullptr ? slots->Unfinished() : 0; });
     }
     return absl::OkStatus();
   }
@@ -94,9 +103,12 @@ class CudaDevice final : public Device {
   std::vector<std::string> StartLaunchGates() override {
     if (!has_gates_) return {};
     if (const char* cause = LanewayWatchLaunches()) {
-      return {Cat("models that run eagerly pause only where they yield, and no operator is cut: ",
-                  cause)};
+      return {
+          Cat("models that run eagerly pause only where they yield, no operator is cut, and a "
+              "kernel's first use can stall every lane: ",
+              cause)};
     }
+    LanewayWatchStalls(&guard_);
     if (const char* limit = LanewayCutTorchOperators()) return {limit};
     return {};
   }
@@ -148,7 +160,7 @@ class CudaDevice final : public Device {
           .copies_with = clamp ? static_cast<CudaLane*>(prepared_[lane].back().get()) : nullptr};
       LANEWAY_ASSIGN_OR_RETURN(
           std::unique_ptr<CudaLane> made,
-          CudaLane::Make(*place, *slots_.back(), {lane, &gates.claims(lane)}, role));
+          CudaLane::Make(*place, *slots_.back(), {lane, &gates.claims(lane), &guard_}, role));
       // Under `none`, the first lane's stream is every lane's.
       const bool is_fast_path =
           lane == 0 && prepared_[lane].empty() && usual().isolation() != Isolation::kNone;
@@ -166,6 +178,7 @@ class CudaDevice final : public Device {
     return absl::OkStatus();
   }
 
+  StallGuard guard_;
   PinnedMemory gates_;
   bool has_gates_ = false;                  // In any lane that it serves.
   std::deque<Lanes> divisions_;             // The usual one first.
@@ -183,7 +196,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(const WorkerSetup& setup,
                                                        const Channel& channel,
                                                        const GateSignal& gates) {
   try {
-    auto device = std::make_unique<CudaDevice>(setup);
+    auto device = std::make_unique<CudaDevice>(setup, gates);
     LANEWAY_RETURN_IF_ERROR(device->Prepare(setup, channel, gates));
     return device;
   } catch (const LanesError& error) {

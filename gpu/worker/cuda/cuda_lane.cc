@@ -159,8 +159,10 @@ void* CudaLane::Allocate(std::size_t bytes) {
 }
 
 void CudaLane::Yield(cudaStream_t stream) {
+  if (!yields_) return;
+  rank_.guard->Checkpoint();
   try {
-    if (yields_) lane_.Yield(stream);
+    lane_.Yield(stream);
   } catch (const LanesError& error) {
     lost_.Update(absl::InternalError(error.what()));
   }
@@ -290,8 +292,6 @@ absl::Status CudaLane::RunEagerly(const Job& job) {
   ThreadGate gate{
       .lane = gate_.gate != nullptr ? GatePage::LaneFor(rank_.index) : 0,
       .pass = [](void* self, cudaStream_t stream) { static_cast<CudaLane*>(self)->Yield(stream); },
-      .drain =
-          [](void* self) { (void)cudaStreamSynchronize(static_cast<CudaLane*>(self)->compute_); },
       .owner = this,
       .claims = rank_.claims,
       .piece_ns = LanewayWatchesLaunches() ? job.piece.count() : 0,
@@ -311,6 +311,7 @@ absl::Status CudaLane::RunEagerly(const Job& job) {
 }
 
 absl::Status CudaLane::Launch(const Job& job, const Graph* graph) {
+  const StallGuard::Launching launching(*rank_.guard, rank_.index);
   CudaSlots::Receipt& receipt = slots_.at(job.slot).receipt();
   receipt.note.least_open = job.least_open;
   std::atomic_ref(receipt.elapsed_ns).store(0);
@@ -334,6 +335,7 @@ absl::StatusOr<std::optional<DeviceTimes>> CudaLane::Poll(std::uint32_t slot) {
   LANEWAY_RETURN_IF_ERROR(lost_);
   CudaSlots::Receipt& receipt = slots_.at(slot).receipt();
   if (const std::uint64_t elapsed_ns = std::atomic_ref(receipt.elapsed_ns); elapsed_ns != 0) {
+    if (rank_.index == 0) rank_.guard->FirstLaneFinishedBatch();
     return DeviceTimes{.compute = Duration(elapsed_ns),
                        .paused = Duration(receipt.note.paused_ns),
                        .longest_stretch = Duration(receipt.note.longest_stretch_ns),

@@ -3,16 +3,18 @@
 
 #include "gpu/worker/cuda/cuda_slots.h"
 #include "gpu/worker/device.h"
+#include "gpu/worker/stall_guard.h"
 #include "laneway/lanes.h"
 
 namespace laneway {
 
 class CudaLane final : public LaneDevice {
  public:
-  // The lane's place among all lanes, and its claims in the gate signal.
+  // The lane's place among all lanes, its claims in the gate signal, and the guard of them all.
   struct Rank {
     std::size_t index = 0;
     const std::atomic<std::uint32_t>* claims = nullptr;
+    StallGuard* guard = nullptr;
   };
 
   struct Role {

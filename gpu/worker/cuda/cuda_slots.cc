@@ -1,5 +1,8 @@
 #include "gpu/worker/cuda/cuda_slots.h"
 
+#include <algorithm>
+#include <atomic>
+
 #include "core/base/status.h"
 
 namespace laneway {
@@ -37,6 +40,11 @@ absl::StatusOr<std::unique_ptr<CudaSlots>> CudaSlots::Make(int device, const Cha
   return made;
 }
 
+int CudaSlots::Unfinished() const {
+  return static_cast<int>(std::ranges::count_if(
+      slots_, [](const Buffers& slot) { return std::atomic_ref(slot.receipt().elapsed_ns) == 0; }));
+}
+
 absl::Status CudaSlots::MakePool(int device) {
   int supported = 0;
   LANEWAY_RETURN_IF_ERROR(
@@ -68,7 +76,7 @@ absl::Status CudaSlots::MakeSlot(const Slot& slot, Buffers& buffers) const {
   LANEWAY_RETURN_IF_ERROR(Acquire(buffers.receipt_memory, "cannot pin memory", [](void** memory) {
     return cudaHostAlloc(memory, sizeof(Receipt), cudaHostAllocMapped | cudaHostAllocPortable);
   }));
-  buffers.receipt() = {.note = {.least_open = 1}};
+  buffers.receipt() = {.elapsed_ns = 1, .note = {.least_open = 1}};
   buffers.host_inputs = slot.inputs.data();
   buffers.host_outputs = slot.outputs.data();
   buffers.mapped_inputs = areas_.Mapped(buffers.host_inputs);

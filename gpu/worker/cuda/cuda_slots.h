@@ -35,7 +35,7 @@ class CudaSlots {
   // Host memory that the device writes. The host watches `elapsed_ns` and so learns of completion
   // with no driver call, whose locks another lane's launch may want.
   struct Receipt {
-    alignas(64) std::uint64_t elapsed_ns;
+    alignas(64) std::uint64_t elapsed_ns;  // 0 while the slot has a batch on the device.
     StageNote note;
     alignas(64) Feedback feedback;
   };
@@ -67,6 +67,8 @@ class CudaSlots {
 
   [[nodiscard]] const Buffers& at(std::uint32_t slot) const { return slots_.at(slot); }
   [[nodiscard]] std::uint64_t slot_bytes() const { return slot_bytes_; }
+  // Its batches on the device. Any thread may ask.
+  [[nodiscard]] int Unfinished() const;
   // Null on a GPU that has no memory pools, as some vGPUs have none.
   [[nodiscard]] cudaMemPool_t pool() const { return pool_.get(); }
   // The gate signal's claims on this lane, as kernels address them.

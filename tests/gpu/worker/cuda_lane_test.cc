@@ -1,5 +1,6 @@
 #include <numeric>
 #include <set>
+#include <thread>
 
 #include "core/base/process.h"
 #include "tests/gpu/harness.h"
@@ -122,6 +123,22 @@ TEST_F(CudaLaneOnGpu, ABatchOvertakesOnlyInTheFirstLaneAndIfItsModelAllows) {
       EXPECT_EQ(ended[slow].Values<int>(), std::vector{-14}) << mode << " in lane " << lane;
       EXPECT_EQ(ended[1 - slow].Values<int>(), std::vector{8}) << mode << " in lane " << lane;
     }
+  }
+}
+
+TEST_F(CudaLaneOnGpu, TheFirstLaneRunsWhileALaterOneWaitsToLoadAKernelOrFreeMemory) {
+  const auto stalling = Must(Harness::Load(
+      {.device = DeviceKind::kCuda,
+       .model = {.name = "stalling", .handler = ExecutablePath().parent_path() / "libstalling.so"},
+       .isolation = Isolation::kAuto}));
+  for (const std::int64_t rows : {2, 3, 4}) {
+    stalling->Use(1, {}, false);
+    ASSERT_TRUE(stalling->Begin({Ramp(rows, 1)}).ok());
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));  // It reaches its call.
+    stalling->Use(0, {}, false);
+    Must(stalling->Run({Ramp(1, 0)}));
+    stalling->Use(1, {}, false);
+    EXPECT_EQ(Must(stalling->AwaitNext())[0].Values<int>().front(), 1) << rows << " rows";
   }
 }
 

@@ -79,7 +79,7 @@ class Call {
 inline std::int64_t PieceLength(std::int64_t length, std::int64_t pieces) {
   const auto count =
       static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(pieces + (pieces / 2))));
-  return (length + count - 1) / count;
+  return DivideRoundingUp(length, count);
 }
 
 template <void (*kCut)(Call&)>

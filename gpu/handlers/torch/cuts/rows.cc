@@ -64,7 +64,7 @@ class Rows {
     // A piece that began at an odd address would get slower kernels.
     constexpr std::int64_t kAlignment = 16;
     const std::int64_t unit = kAlignment / std::gcd(kAlignment, largest_->numel() / rows_);
-    const std::int64_t each = PieceLength((rows_ + unit - 1) / unit, scope.pieces()) * unit;
+    const std::int64_t each = PieceLength(DivideRoundingUp(rows_, unit), scope.pieces()) * unit;
     if (each >= rows_) {
       call_.RunWhole();
       return;

@@ -1,0 +1,88 @@
+#include "gpu/launch_gates/stalls.h"
+
+#include <atomic>
+#include <mutex>
+#include <unordered_set>
+#include <utility>
+
+#include "gpu/launch_gates/driver.h"
+#include "gpu/launch_gates/launch_gates.h"
+
+namespace laneway {
+namespace gates {
+namespace {
+
+struct ThreadCalls {
+  int depth = 0;
+  std::uint64_t key = 0;         // Of the outermost.
+  StallWatcher* told = nullptr;  // Null if that one does not stall.
+
+  CUstream stream = nullptr;     // Of the last launch.
+  std::uint64_t generation = 0;  // That of the streams at the time; 0 before any launch.
+};
+
+struct SucceededCalls {
+  std::mutex mutex;
+  std::unordered_set<std::uint64_t> keys;
+};
+
+thread_local ThreadCalls calls;
+std::atomic<StallWatcher*> stall_watcher = nullptr;
+std::atomic<std::uint64_t> stream_generation = 1;
+
+SucceededCalls& Succeeded() {
+  static auto* const succeeded = new SucceededCalls;
+  return *succeeded;
+}
+
+bool HasSucceeded(std::uint64_t key) {
+  const std::lock_guard lock(Succeeded().mutex);
+  return Succeeded().keys.contains(key);
+}
+
+}  // namespace
+
+bool WatchesStalls() { return stall_watcher != nullptr; }
+
+void BeforePossibleStall(CUcontext context, std::uint64_t key) {
+  if (calls.depth++ != 0) return;
+  calls.key = key != kAlwaysStalls ? MixKey(key, reinterpret_cast<std::uintptr_t>(context)) : key;
+  calls.told = HasSucceeded(calls.key) ? nullptr : stall_watcher.load();
+  if (calls.told != nullptr) calls.told->BeforeStall();
+}
+
+void AfterPossibleStall(bool succeeded) {
+  // The call may have begun before there was a watcher.
+  if (calls.depth == 0 || --calls.depth != 0 || calls.told == nullptr) return;
+  if (succeeded && calls.key != kAlwaysStalls) {
+    const std::lock_guard lock(Succeeded().mutex);
+    Succeeded().keys.insert(calls.key);
+  }
+  std::exchange(calls.told, nullptr)->AfterStall();
+}
+
+void NoteStream(CUstream stream) {
+  calls.stream = stream;
+  calls.generation = stream_generation;
+}
+
+void ForgetStreams() { ++stream_generation; }
+
+void ForgetKernels() {
+  const std::lock_guard lock(Succeeded().mutex);
+  Succeeded().keys.clear();
+}
+
+}  // namespace gates
+
+void LanewayWatchStalls(StallWatcher* watcher) { gates::stall_watcher = watcher; }
+
+void LanewayDrainThisThread() {
+  if (gates::calls.generation != gates::stream_generation) return;
+  const gates::BesideCaptures beside;
+  // A fault is for the stream's owner to find.
+  if (!gates::IsCapturing(gates::calls.stream))
+    LANEWAY_CU(cuStreamSynchronize, gates::calls.stream);
+}
+
+}  // namespace laneway

@@ -1,0 +1,111 @@
+#include "gpu/worker/stall_guard.h"
+
+#include <algorithm>
+#include <ranges>
+#include <thread>
+#include <utility>
+
+namespace laneway {
+namespace {
+
+constexpr Duration kNap = std::chrono::microseconds(50);
+// A lane that reaches no checkpoint for so long may be waiting for a library's lock, which the
+// stalling thread holds.
+constexpr Duration kPatience = std::chrono::milliseconds(250);
+// After a fault, a batch never ends.
+constexpr Duration kLongestWait = std::chrono::seconds(30);
+// Stalls come in bursts, and a batch that began between two would have to be waited for again.
+constexpr Duration kLongestBurst = std::chrono::milliseconds(10);
+
+thread_local TimePoint stall_began;
+
+}  // namespace
+
+thread_local StallGuard::Lane* StallGuard::launching_ = nullptr;
+
+StallGuard::Launching::Launching(StallGuard& guard, std::size_t lane) {
+  launching_ = &guard.lanes_.at(lane);
+  if (lane == 0) ++guard.first_lane_batches_;
+  guard.AwaitTurn(*launching_, /*begins_batch=*/true);
+}
+
+StallGuard::Launching::~Launching() {
+  std::exchange(launching_, nullptr)->state = State::kBetweenBatches;
+}
+
+bool StallGuard::Lane::IsQuiet() const {
+  const State now = state;
+  return now == State::kParked || (now == State::kBetweenBatches && unfinished() == 0);
+}
+
+void StallGuard::AddLane(std::function<int()> unfinished) {
+  lanes_.emplace_back().unfinished = std::move(unfinished);
+}
+
+void StallGuard::Checkpoint() {
+  if (launching_ != nullptr) AwaitTurn(*launching_, /*begins_batch=*/false);
+}
+
+// CUDA lets only one thread use a fence's streams, so each lane drains its own.
+void StallGuard::Park(Lane& lane) const {
+  lane.state = State::kDraining;
+  drain_();
+  lane.state = State::kParked;
+}
+
+// The lane sets its state and then looks for holds, and a stalling thread does the reverse, so at
+// least one of them sees the other.
+void StallGuard::AwaitTurn(Lane& lane, bool begins_batch) const {
+  const auto held = [&] {
+    return lane.holds != 0 || (begins_batch && Clock::now() < lane.next_batch_from.load());
+  };
+  for (lane.state = State::kLaunching; held(); lane.state = State::kLaunching) {
+    Park(lane);
+    while (held()) std::this_thread::sleep_for(kNap);
+  }
+}
+
+void StallGuard::AwaitQuiet(const Lane& lane) {
+  const TimePoint began = Clock::now();
+  while (!lane.IsQuiet() &&
+         Clock::now() - began < (lane.state == State::kLaunching ? kPatience : kLongestWait)) {
+    std::this_thread::sleep_for(kNap);
+  }
+}
+
+void StallGuard::BeforeStall() {
+  stall_began = Clock::now();
+  const auto later = lanes_ | std::views::drop(1);
+  if (launching_ == &lanes_.front()) {
+    // This lane has to wait either way. Its claim would only slow the work that it waits for.
+    for (Lane& lane : later) ++lane.holds;
+    if (std::ranges::all_of(later, &Lane::IsQuiet)) return;
+    open_for_batches_ = first_lane_batches_;
+    gates_.HoldOpen(true);
+    return;
+  }
+  launching_ != nullptr ? Park(*launching_) : drain_();
+  // Least urgent first, so that no lane is held while a later one drains.
+  for (Lane& lane : later | std::views::reverse) {
+    ++lane.holds;
+    AwaitQuiet(lane);
+  }
+}
+
+void StallGuard::AfterStall() {
+  const TimePoint now = Clock::now();
+  for (Lane& lane : lanes_ | std::views::drop(1)) {
+    // No longer than the stall took, so that a lane keeps half its time however many there are.
+    const TimePoint until = now + std::min(now - stall_began, kLongestBurst);
+    if (&lane != launching_) lane.next_batch_from = std::max(lane.next_batch_from.load(), until);
+    --lane.holds;
+  }
+  Checkpoint();
+}
+
+void StallGuard::FirstLaneFinishedBatch() {
+  --first_lane_batches_;
+  if (open_for_batches_ != 0 && --open_for_batches_ == 0) gates_.HoldOpen(false);
+}
+
+}  // namespace laneway

@@ -1,0 +1,72 @@
+// Keeps the driver's stalls short. Some calls, such as a kernel's first use, stall every lane until
+// all the work that is queued has ended. The guard lets the later lanes' queues run empty before
+// such a call, while the first lane still serves.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+
+#include "core/base/clock.h"
+#include "core/ipc/gate_signal.h"
+#include "gpu/launch_gates/launch_gates.h"
+
+namespace laneway {
+
+class StallGuard final : public StallWatcher {
+ public:
+  // It lasts while a lane's thread launches a batch, and first waits for any stall to end.
+  class Launching {
+   public:
+    Launching(StallGuard& guard, std::size_t lane);
+    Launching(const Launching&) = delete;
+    Launching& operator=(const Launching&) = delete;
+    ~Launching();
+  };
+
+  // `drain` waits for all that the calling thread has launched. `gates` must outlive the guard.
+  StallGuard(const GateSignal& gates, std::function<void()> drain)
+      : gates_(gates), drain_(std::move(drain)) {}
+
+  // Adds the next lane, most urgent first, before any other call. Any thread may call `unfinished`,
+  // which counts the lane's batches on the device.
+  void AddLane(std::function<int()> unfinished);
+
+  // Between two launches of a batch: makes way for a stall on another thread.
+  void Checkpoint();
+  // The first lane's thread calls this as each of its batches ends.
+  void FirstLaneFinishedBatch();
+
+  void BeforeStall() override;
+  void AfterStall() override;
+
+ private:
+  enum class State : std::uint8_t { kBetweenBatches, kLaunching, kDraining, kParked };
+
+  struct Lane {
+    std::function<int()> unfinished;
+    std::atomic<State> state = State::kBetweenBatches;
+    std::atomic<int> holds = 0;
+    std::atomic<TimePoint> next_batch_from{};
+
+    [[nodiscard]] bool IsQuiet() const;
+  };
+
+  void Park(Lane& lane) const;
+  void AwaitTurn(Lane& lane, bool begins_batch) const;
+  static void AwaitQuiet(const Lane& lane);
+
+  static thread_local Lane* launching_;  // What the calling thread launches for, if anything.
+
+  const GateSignal& gates_;
+  std::function<void()> drain_;
+  std::deque<Lane> lanes_;
+  // Only the first lane's thread uses these: its batches in flight, and how many more of them must
+  // end before the gates may close again.
+  int first_lane_batches_ = 0;
+  int open_for_batches_ = 0;
+};
+
+}  // namespace laneway
