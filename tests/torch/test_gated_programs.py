@@ -102,3 +102,20 @@ def test_a_long_operator_is_cut_and_gives_the_whole_ones_result(server, comparer
     # The server reads the count every 20 ms, and a status call takes longer.
     assert max(counted(server, comparer, "cut_operators") for _ in range(3)) > before
     assert counted(server, comparer, "gates") > 0
+
+
+@pytest.mark.parametrize(
+    ("model", "package"), [("resnet50", "torchvision"), ("gpt2", "transformers")]
+)
+def test_deterministic_training_gives_the_same_losses(server, model, package):
+    if importlib.util.find_spec(package) is None:
+        pytest.skip(f"this Python has no {package}")
+    program = Path(__file__).parents[2] / "examples/heavy/training.py"
+    command = sys.executable, program, model, "--deterministic", "--steps"
+    plain = subprocess.check_output([*command, "8"], text=True).split()
+    # It runs on for longer, so that it is still listed when its gates are counted.
+    with server.holding(script(HOLD)), gated(server, *command, "10") as process:
+        assert [process.stdout.readline().strip() for _ in plain] == plain
+        assert counted(server, process, "paused_seconds") > 0
+        process.communicate()
+    assert len(set(plain)) == 8
