@@ -126,7 +126,7 @@ void BeforeLaunch(CUcontext context, CUstream stream, std::uint64_t key) {
   if (wait.address == 0 && own == nullptr) return;
   // A device that keeps up with its host runs a launch at once, so one that finds the gate closed
   // must wait at it.
-  bool closed = own != nullptr && *own->claims != 0;
+  bool closed = own != nullptr && static_cast<std::int32_t>(*own->claims) > 0;
   if (wait.address != 0) {
     GatePage& page = Membership::Get()->page();
     ++page.launches;

@@ -15,7 +15,7 @@ struct ThreadGate {
   // Puts the worker's own kind of gate on the stream. Null if the thread only makes graphs.
   void (*pass)(void* owner, CUstream_st* stream) = nullptr;
   void* owner = nullptr;
-  const std::atomic<std::uint32_t>* claims = nullptr;  // Not 0 while that gate is closed.
+  const std::atomic<std::uint32_t>* claims = nullptr;  // That gate's, in the gate signal.
   std::int64_t piece_ns = 0;                           // 0 if operators stay whole.
   int fenced_sms = 0;                                  // 0 on the whole device.
   std::uint32_t cut_operators = 0;                     // The library counts them here.

@@ -89,7 +89,8 @@ void OnPossibleStall(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     return;
   }
   if (found->unloads) ForgetKernels();
-  AfterPossibleStall(ResultOf(call) == CUDA_SUCCESS);
+  // A name that a module lacks is as good as loaded.
+  AfterPossibleStall(ResultOf(call) == CUDA_SUCCESS || ResultOf(call) == CUDA_ERROR_NOT_FOUND);
 }
 
 }  // namespace laneway::gates

@@ -1,5 +1,6 @@
 #include "gpu/launch_gates/stalls.h"
 
+#include <array>
 #include <atomic>
 #include <mutex>
 #include <unordered_set>
@@ -19,6 +20,9 @@ struct ThreadCalls {
 
   CUstream stream = nullptr;     // Of the last launch.
   std::uint64_t generation = 0;  // That of the streams at the time; 0 before any launch.
+
+  // Keys that have succeeded, so that lanes seldom meet at the lock of the whole set.
+  std::array<std::uint64_t, 256> recent{};
 };
 
 struct SucceededCalls {
@@ -29,6 +33,7 @@ struct SucceededCalls {
 thread_local ThreadCalls calls;
 std::atomic<StallWatcher*> stall_watcher = nullptr;
 std::atomic<std::uint64_t> stream_generation = 1;
+std::atomic<std::uint64_t> kernel_generation = 1;
 
 SucceededCalls& Succeeded() {
   static auto* const succeeded = new SucceededCalls;
@@ -36,8 +41,12 @@ SucceededCalls& Succeeded() {
 }
 
 bool HasSucceeded(std::uint64_t key) {
+  if (key == kAlwaysStalls) return false;
+  std::uint64_t& recent = calls.recent.at(key % calls.recent.size());
+  if (recent == key) return true;
   const std::lock_guard lock(Succeeded().mutex);
-  return Succeeded().keys.contains(key);
+  if (Succeeded().keys.contains(key)) recent = key;
+  return recent == key;
 }
 
 }  // namespace
@@ -46,7 +55,8 @@ bool WatchesStalls() { return stall_watcher != nullptr; }
 
 void BeforePossibleStall(CUcontext context, std::uint64_t key) {
   if (calls.depth++ != 0) return;
-  calls.key = key != kAlwaysStalls ? MixKey(key, reinterpret_cast<std::uintptr_t>(context)) : key;
+  const std::uint64_t where = MixKey(reinterpret_cast<std::uintptr_t>(context), kernel_generation);
+  calls.key = key != kAlwaysStalls ? MixKey(key, where) : key;
   calls.told = HasSucceeded(calls.key) ? nullptr : stall_watcher.load();
   if (calls.told != nullptr) calls.told->BeforeStall();
 }
@@ -69,6 +79,7 @@ void NoteStream(CUstream stream) {
 void ForgetStreams() { ++stream_generation; }
 
 void ForgetKernels() {
+  ++kernel_generation;
   const std::lock_guard lock(Succeeded().mutex);
   Succeeded().keys.clear();
 }

@@ -5,13 +5,12 @@
 #include <thread>
 #include <utility>
 
+#include "core/ipc/channel.h"
+
 namespace laneway {
 namespace {
 
 constexpr Duration kNap = std::chrono::microseconds(50);
-// A lane that reaches no checkpoint for so long may be waiting for a library's lock, which the
-// stalling thread holds.
-constexpr Duration kPatience = std::chrono::milliseconds(250);
 // After a fault, a batch never ends.
 constexpr Duration kLongestWait = std::chrono::seconds(30);
 // Stalls come in bursts, and a batch that began between two would have to be waited for again.
@@ -30,6 +29,7 @@ StallGuard::Launching::Launching(StallGuard& guard, std::size_t lane) {
 }
 
 StallGuard::Launching::~Launching() {
+  launching_->waited_out = false;
   std::exchange(launching_, nullptr)->state = State::kBetweenBatches;
 }
 
@@ -39,7 +39,9 @@ bool StallGuard::Lane::IsQuiet() const {
 }
 
 void StallGuard::AddLane(std::function<int()> unfinished) {
-  lanes_.emplace_back().unfinished = std::move(unfinished);
+  Lane& lane = lanes_.emplace_back();
+  lane.index = lanes_.size() - 1;
+  lane.unfinished = std::move(unfinished);
 }
 
 void StallGuard::Checkpoint() {
@@ -60,16 +62,22 @@ void StallGuard::AwaitTurn(Lane& lane, bool begins_batch) const {
     return lane.holds != 0 || (begins_batch && Clock::now() < lane.next_batch_from.load());
   };
   for (lane.state = State::kLaunching; held(); lane.state = State::kLaunching) {
-    Park(lane);
+    begins_batch ? lane.state.store(State::kBetweenBatches) : Park(lane);
     while (held()) std::this_thread::sleep_for(kNap);
   }
+  lane.waited_out = false;
 }
 
-void StallGuard::AwaitQuiet(const Lane& lane) {
-  const TimePoint began = Clock::now();
-  while (!lane.IsQuiet() &&
-         Clock::now() - began < (lane.state == State::kLaunching ? kPatience : kLongestWait)) {
+// A lane that reaches no checkpoint may be waiting for its own stream, or for a library's lock that
+// this thread holds. Either way its queue is empty once its batches have had their time.
+void StallGuard::AwaitQuiet(Lane& lane) {
+  constexpr Duration kMargin = std::chrono::milliseconds(20);
+  const Duration patience = (kSlotsPerContext * lane.longest_batch.load()) + kMargin;
+  for (const TimePoint began = Clock::now(); !lane.IsQuiet() && !lane.waited_out;) {
     std::this_thread::sleep_for(kNap);
+    const Duration waited = Clock::now() - began;
+    if (waited > kLongestWait) return;
+    if (waited > patience && lane.state == State::kLaunching) lane.waited_out = true;
   }
 }
 
@@ -85,7 +93,7 @@ void StallGuard::BeforeStall() {
     return;
   }
   launching_ != nullptr ? Park(*launching_) : drain_();
-  // Least urgent first, so that no lane is held while a later one drains.
+  // Least urgent first, so that the others go on for as long as they can.
   for (Lane& lane : later | std::views::reverse) {
     ++lane.holds;
     AwaitQuiet(lane);
@@ -95,15 +103,21 @@ void StallGuard::BeforeStall() {
 void StallGuard::AfterStall() {
   const TimePoint now = Clock::now();
   for (Lane& lane : lanes_ | std::views::drop(1)) {
-    // No longer than the stall took, so that a lane keeps half its time however many there are.
+    // It is held for no longer than the stall took, and not at all for a later lane's sake.
     const TimePoint until = now + std::min(now - stall_began, kLongestBurst);
-    if (&lane != launching_) lane.next_batch_from = std::max(lane.next_batch_from.load(), until);
+    if (launching_ == nullptr || launching_->index < lane.index) {
+      lane.next_batch_from = std::max(lane.next_batch_from.load(), until);
+    }
     --lane.holds;
   }
   Checkpoint();
 }
 
-void StallGuard::FirstLaneFinishedBatch() {
+void StallGuard::FinishedBatch(std::size_t lane, Duration took) {
+  constexpr double kFade = 0.99;
+  std::atomic<Duration>& longest = lanes_.at(lane).longest_batch;
+  longest = std::max(took, Scaled(longest, kFade));
+  if (lane != 0) return;
   --first_lane_batches_;
   if (open_for_batches_ != 0 && --open_for_batches_ == 0) gates_.HoldOpen(false);
 }

@@ -36,8 +36,8 @@ class StallGuard final : public StallWatcher {
 
   // Between two launches of a batch: makes way for a stall on another thread.
   void Checkpoint();
-  // The first lane's thread calls this as each of its batches ends.
-  void FirstLaneFinishedBatch();
+  // A lane's thread calls this as each of its batches ends.
+  void FinishedBatch(std::size_t lane, Duration took);
 
   void BeforeStall() override;
   void AfterStall() override;
@@ -46,25 +46,28 @@ class StallGuard final : public StallWatcher {
   enum class State : std::uint8_t { kBetweenBatches, kLaunching, kDraining, kParked };
 
   struct Lane {
+    std::size_t index = 0;
     std::function<int()> unfinished;
     std::atomic<State> state = State::kBetweenBatches;
     std::atomic<int> holds = 0;
     std::atomic<TimePoint> next_batch_from{};
+    std::atomic<Duration> longest_batch{};  // Of late.
+    std::atomic<bool> waited_out = false;   // It has launched nothing since a wait gave up on it.
 
     [[nodiscard]] bool IsQuiet() const;
   };
 
   void Park(Lane& lane) const;
   void AwaitTurn(Lane& lane, bool begins_batch) const;
-  static void AwaitQuiet(const Lane& lane);
+  static void AwaitQuiet(Lane& lane);
 
   static thread_local Lane* launching_;  // What the calling thread launches for, if anything.
 
   const GateSignal& gates_;
   std::function<void()> drain_;
   std::deque<Lane> lanes_;
-  // Only the first lane's thread uses these: its batches in flight, and how many more of them must
-  // end before the gates may close again.
+  // The first lane's batches in flight, and how many more of them must end before the gates may
+  // close again. One thread at a time launches for a lane.
   int first_lane_batches_ = 0;
   int open_for_batches_ = 0;
 };

@@ -335,7 +335,7 @@ absl::StatusOr<std::optional<DeviceTimes>> CudaLane::Poll(std::uint32_t slot) {
   LANEWAY_RETURN_IF_ERROR(lost_);
   CudaSlots::Receipt& receipt = slots_.at(slot).receipt();
   if (const std::uint64_t elapsed_ns = std::atomic_ref(receipt.elapsed_ns); elapsed_ns != 0) {
-    if (rank_.index == 0) rank_.guard->FirstLaneFinishedBatch();
+    rank_.guard->FinishedBatch(rank_.index, Duration(elapsed_ns));
     return DeviceTimes{.compute = Duration(elapsed_ns),
                        .paused = Duration(receipt.note.paused_ns),
                        .longest_stretch = Duration(receipt.note.longest_stretch_ns),

@@ -131,12 +131,12 @@ TEST_F(CudaLaneOnGpu, TheFirstLaneRunsWhileALaterOneWaitsToLoadAKernelOrFreeMemo
       {.device = DeviceKind::kCuda,
        .model = {.name = "stalling", .handler = ExecutablePath().parent_path() / "libstalling.so"},
        .isolation = Isolation::kAuto}));
-  for (const std::int64_t rows : {2, 3, 4}) {
+  for (const int rows : {2, 3, 4}) {
     stalling->Use(1, {}, false);
-    ASSERT_TRUE(stalling->Begin({Ramp(rows, 1)}).ok());
+    ASSERT_TRUE(stalling->Begin({Ramp(rows, rows)}).ok());
     std::this_thread::sleep_for(std::chrono::milliseconds(200));  // It reaches its call.
     stalling->Use(0, {}, false);
-    Must(stalling->Run({Ramp(1, 0)}));
+    Must(stalling->Run({Ramp(1, rows)}));
     stalling->Use(1, {}, false);
     EXPECT_EQ(Must(stalling->AwaitNext())[0].Values<int>().front(), 1) << rows << " rows";
   }

@@ -75,6 +75,7 @@ TEST_F(StallGuardTest, NoLaterBatchBeginsDuringAStall) {
 }
 
 TEST_F(StallGuardTest, ALongBatchDrainsAndWaitsAtACheckpoint) {
+  guard_.FinishedBatch(1, std::chrono::seconds(10));
   std::atomic<int> queued = 0;
   const std::thread::id stalling = std::this_thread::get_id();
   on_drain_ = [&] {
@@ -92,10 +93,14 @@ TEST_F(StallGuardTest, ALongBatchDrainsAndWaitsAtACheckpoint) {
   while (queued == 0) std::this_thread::yield();
 }
 
-TEST_F(StallGuardTest, GoesOnWithoutALaneThatIsBlocked) {
+TEST_F(StallGuardTest, GivesABlockedLaneTheTimeOfItsBatchesOnlyOnce) {
+  guard_.FinishedBatch(1, std::chrono::milliseconds(100));
   const StallGuard::Launching blocked(guard_, 1);
-  auto stall = std::async(std::launch::async, [&] { Stall(); });
-  EXPECT_EQ(stall.wait_for(std::chrono::seconds(20)), std::future_status::ready);
+  auto stalls = std::async(std::launch::async, [&] {
+    for (int i = 0; i < 1000; ++i) Stall();
+  });
+  EXPECT_EQ(stalls.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
+  EXPECT_EQ(stalls.wait_for(std::chrono::seconds(20)), std::future_status::ready);
 }
 
 TEST_F(StallGuardTest, TwoLanesThatStallTogetherBothGoOn) {
@@ -121,10 +126,10 @@ TEST_F(StallGuardTest, TheFirstLaneOpensTheGatesUntilItsOwnBatchHasEnded) {
       if (stalls) Stall();
     }
     gates_.SetWork(0, 3, {.in_shared_worker = true});
-    guard_.FirstLaneFinishedBatch();
+    guard_.FinishedBatch(0, {});
     EXPECT_EQ(IsClosed(1), queued == 0);
     EXPECT_EQ(IsClosed(2), queued == 0);
-    guard_.FirstLaneFinishedBatch();
+    guard_.FinishedBatch(0, {});
     EXPECT_TRUE(IsClosed(1) && IsClosed(2));
   }
 }

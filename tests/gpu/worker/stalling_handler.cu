@@ -1,20 +1,20 @@
 // A handler whose batches of 2 to 4 rows queue a long wait, and then make a call that stalls the
-// driver. A batch of one row ends that wait. y says whether it was ended, or gave up.
+// driver. A batch of one row with the same x ends that wait. y is 1 if it was ended, and 0 if it
+// gave up.
 #include "laneway/cuda.hpp"
 #include "laneway/gate.cuh"
 
 namespace {
 
-__device__ int releases;
+__device__ int released;
 
-__global__ void Release() { atomicAdd(&releases, 1); }
+__global__ void Release(const int* x) { atomicExch(&released, *x); }
 
 __global__ void AwaitRelease(const int* x, int* y) {
   constexpr unsigned long long kLimitNs = 2'000'000'000;
-  const int before = atomicAdd(&releases, 0);
   const unsigned long long began = laneway::DeviceNanoseconds();
-  while (*x != 0 && *y == 0 && laneway::DeviceNanoseconds() - began < kLimitNs) {
-    *y = atomicAdd(&releases, 0) != before ? 1 : 0;
+  while (*y == 0 && laneway::DeviceNanoseconds() - began < kLimitNs) {
+    *y = atomicAdd(&released, 0) == *x ? 1 : 0;
   }
 }
 
@@ -31,7 +31,7 @@ class Stalling : public laneway::Handler {
   void Enqueue(const laneway::Batch& batch) const override {
     cudaStream_t stream = laneway::StreamOf(batch.lane());
     const laneway::TensorView x = batch.input(0);
-    if (x.count() == 1) Release<<<1, 1, 0, stream>>>();
+    if (x.count() == 1) Release<<<1, 1, 0, stream>>>(x.data<int>());
     void* memory = nullptr;
     if (x.count() == 4) laneway::CheckCuda(cudaMalloc(&memory, 16 << 20), "allocating");
     AwaitRelease<<<1, 1, 0, stream>>>(x.data<int>(), batch.output(0).data<int>());

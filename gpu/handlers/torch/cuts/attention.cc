@@ -2,12 +2,9 @@
 #include <ATen/ops/empty_like.h>
 
 #include "gpu/handlers/torch/cuts/call.h"
-#include "gpu/launch_gates/product_cuts.h"
 
 namespace laneway::pytorch {
 namespace {
-
-using gates::DivideRoundingUp;
 
 // Each block takes this many queries of one head, and a piece needs enough to fill the GPU.
 constexpr std::int64_t kQueriesPerBlock = 128;
