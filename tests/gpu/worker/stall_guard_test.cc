@@ -104,9 +104,9 @@ TEST_F(StallGuardTest, GivesABlockedLaneTheTimeOfItsBatchesOnlyOnce) {
 }
 
 TEST_F(StallGuardTest, TwoLanesThatStallTogetherBothGoOn) {
-  unfinished_[1] = unfinished_[2] = 1;
   const auto launch = [&](std::size_t lane) {
     const StallGuard::Launching launching(guard_, lane);
+    unfinished_.at(lane) = 1;
     for (int i = 0; i < 200; ++i) Stall();
     unfinished_.at(lane) = 0;
   };
