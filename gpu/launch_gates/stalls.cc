@@ -62,8 +62,9 @@ void BeforePossibleStall(CUcontext context, std::uint64_t key) {
 }
 
 void AfterPossibleStall(bool succeeded) {
-  // The call may have begun before there was a watcher.
-  if (calls.depth == 0 || --calls.depth != 0 || calls.told == nullptr) return;
+  if (calls.depth == 0) return;  // The call began before there was a watcher.
+  --calls.depth;
+  if (calls.depth != 0 || calls.told == nullptr) return;
   if (succeeded && calls.key != kAlwaysStalls) {
     const std::lock_guard lock(Succeeded().mutex);
     Succeeded().keys.insert(calls.key);

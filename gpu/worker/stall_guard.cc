@@ -119,7 +119,8 @@ void StallGuard::FinishedBatch(std::size_t lane, Duration took) {
   longest = std::max(took, Scaled(longest, kFade));
   if (lane != 0) return;
   --first_lane_batches_;
-  if (open_for_batches_ != 0 && --open_for_batches_ == 0) gates_.HoldOpen(false);
+  if (open_for_batches_ == 0) return;
+  if (--open_for_batches_ == 0) gates_.HoldOpen(false);
 }
 
 }  // namespace laneway

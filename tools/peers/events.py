@@ -1,4 +1,4 @@
-"""Measures what new shapes, reloads and faults cost a cheap model that is served beside a heavy one.
+"""Measures what new shapes, reloads and faults cost a cheap model beside a heavy one.
 
 Run it as `python -m tools.peers.events`. One server goes through every event, while cheap messages
 arrive at random and three heavy ones are in flight. Progress goes to stderr, and a table to stdout.
