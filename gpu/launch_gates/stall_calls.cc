@@ -14,7 +14,7 @@ namespace {
 
 struct StallingCall {
   CUpti_CallbackId id = 0;
-  // What it loads, if that is not yet loaded. Null if it always stalls.
+  // What it loads, if that is not yet loaded. Null if it may stall at any time.
   std::uint64_t (*subject)(const CUpti_CallbackData& call) = nullptr;
   bool unloads = false;
 };
@@ -70,6 +70,11 @@ constexpr auto kStallingCalls = std::to_array<StallingCall>({
     {LANEWAY_ID(cuMemFree_v2)},
     {LANEWAY_ID(cuMemFreeHost)},
     {LANEWAY_ID(cuMemHostUnregister)},
+    // Making a graph stalls only now and then, and nothing tells when.
+    {LANEWAY_ID(cuGraphInstantiate_v2)},
+    {LANEWAY_ID(cuGraphInstantiateWithFlags)},
+    {LANEWAY_ID(cuGraphInstantiateWithParams)},
+    {LANEWAY_ID(cuGraphInstantiateWithParams_ptsz)},
 });
 
 }  // namespace
