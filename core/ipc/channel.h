@@ -16,6 +16,7 @@
 
 #include "core/base/mapped_file.h"
 #include "core/base/process.h"
+#include "core/ipc/disturbances.h"
 #include "core/ipc/doorbell.h"
 #include "core/tensor/tensor.h"
 
@@ -148,6 +149,7 @@ struct LaneMailbox {
 
 struct ChannelHeader {
   Doorbell bell;  // Wakes the front end.
+  Disturbances disturbances;
   std::atomic<std::uint64_t> device_memory_used;
   std::atomic<std::uint32_t> device_open;  // 1 once the worker has its device.
   std::atomic<std::uint32_t> loading;      // 1 + the model that it loads or prepares; else 0.

@@ -10,7 +10,7 @@ const std::string& Subscribe();
 
 // Each launch that is heard of costs its thread about a microsecond.
 void HearOfLaunches(bool on);
-// Of the other calls that can load a kernel, and of those that unload one or free memory.
+// Of the other calls that can stall every stream.
 void HearOfStalls();
 
 }  // namespace laneway::gates

@@ -1,8 +1,8 @@
 // Tells a worker of the driver calls that stall every stream of its process.
 //
 // Loading a kernel, as the driver does on its first use, waits for all the work that the process
-// has queued, on any stream. So do unloading one and freeing memory. Until then nothing that
-// another thread launches can start.
+// has queued, on any stream. So do unloading one, freeing memory and, at times, making a graph.
+// Until then nothing that another thread launches can start.
 #pragma once
 
 #include <cuda.h>

@@ -87,11 +87,13 @@ void GraphCache::Evict(const ShapeKey& key) {
 }
 
 void GraphCache::Capture(const Places& inputs, Entry& entry) {
+  channel_.header().disturbances.Begin();
   for (const PlacedModel& capturer : capturers_) {
     if (!entry.status.ok()) break;
     capturer.device().Occupy(
         [&] { entry.status = capturer.CaptureShape(inputs, entry.buckets.emplace_back()); });
   }
+  channel_.header().disturbances.End();
   if (!entry.status.ok()) entry.buckets.clear();
   entry.finished = true;
 }

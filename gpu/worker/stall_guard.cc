@@ -17,6 +17,7 @@ constexpr Duration kLongestWait = std::chrono::seconds(30);
 constexpr Duration kLongestBurst = std::chrono::milliseconds(10);
 
 thread_local TimePoint stall_began;
+thread_local bool stall_disturbs = false;
 
 }  // namespace
 
@@ -87,20 +88,24 @@ void StallGuard::BeforeStall() {
   if (launching_ == &lanes_.front()) {
     // This lane has to wait either way. Its claim would only slow the work that it waits for.
     for (Lane& lane : later) ++lane.holds;
-    if (std::ranges::all_of(later, &Lane::IsQuiet)) return;
+    stall_disturbs = !std::ranges::all_of(later, &Lane::IsQuiet);
+    if (!stall_disturbs) return;  // The time is the lane's own.
     open_for_batches_ = first_lane_batches_;
     gates_.HoldOpen(true);
-    return;
+  } else {
+    launching_ != nullptr ? Park(*launching_) : drain_();
+    // Least urgent first, so that the others go on for as long as they can.
+    for (Lane& lane : later | std::views::reverse) {
+      ++lane.holds;
+      AwaitQuiet(lane);
+    }
+    stall_disturbs = true;
   }
-  launching_ != nullptr ? Park(*launching_) : drain_();
-  // Least urgent first, so that the others go on for as long as they can.
-  for (Lane& lane : later | std::views::reverse) {
-    ++lane.holds;
-    AwaitQuiet(lane);
-  }
+  disturbances_.Begin();
 }
 
 void StallGuard::AfterStall() {
+  if (stall_disturbs) disturbances_.End();
   const TimePoint now = Clock::now();
   for (Lane& lane : lanes_ | std::views::drop(1)) {
     // It is held for no longer than the stall took, and not at all for a later lane's sake.

@@ -10,6 +10,7 @@
 #include <functional>
 
 #include "core/base/clock.h"
+#include "core/ipc/disturbances.h"
 #include "core/ipc/gate_signal.h"
 #include "gpu/launch_gates/launch_gates.h"
 
@@ -26,9 +27,9 @@ class StallGuard final : public StallWatcher {
     ~Launching();
   };
 
-  // `drain` waits for all that the calling thread has launched. `gates` must outlive the guard.
-  StallGuard(const GateSignal& gates, std::function<void()> drain)
-      : gates_(gates), drain_(std::move(drain)) {}
+  // `drain` waits for all that the calling thread has launched. The others must outlive the guard.
+  StallGuard(const GateSignal& gates, Disturbances& disturbances, std::function<void()> drain)
+      : gates_(gates), disturbances_(disturbances), drain_(std::move(drain)) {}
 
   // Adds the next lane, most urgent first, before any other call. Any thread may call `unfinished`,
   // which counts the lane's batches on the device.
@@ -64,6 +65,7 @@ class StallGuard final : public StallWatcher {
   static thread_local Lane* launching_;  // What the calling thread launches for, if anything.
 
   const GateSignal& gates_;
+  Disturbances& disturbances_;
   std::function<void()> drain_;
   std::deque<Lane> lanes_;
   // The first lane's batches in flight, and how many more of them must end before the gates may

@@ -281,7 +281,8 @@ void Controller::Record(std::size_t lane, std::uint32_t slot, const BatchDone& b
     own.watch->RecordBatch(
         {.waiting_since = batch.received.empty() ? run.began : batch.received.front(),
          .compute = batch.times.compute,
-         .expected = Scaled(alone, 1 / parts)},
+         .expected = Scaled(alone, 1 / parts),
+         .disturbed_until = batch.disturbed_until},
         now);
     // A graph's time is known even if this lane has never had the device to itself.
     const bool graphed = lane == 0 && !apart && batch.graph_alone != Duration::zero();

@@ -30,6 +30,7 @@ struct BatchDone {
   TimePoint finished;
   DeviceTimes times;
   Duration graph_alone{};
+  TimePoint disturbed_until;            // See Disturbances.
   std::span<const TimePoint> received;  // Of each message that it answered.
   bool failed = false;
 };

@@ -16,7 +16,8 @@ class StallFilter {
   struct Batch {
     TimePoint waiting_since;  // When its oldest message was received.
     Duration compute{};
-    Duration expected{};  // What such a batch usually computes for.
+    Duration expected{};        // What such a batch usually computes for.
+    TimePoint disturbed_until;  // Its worker was capturing, or loading a kernel, until then.
   };
 
   // The device is not idle while a worker loads, so no message of that time is kept.

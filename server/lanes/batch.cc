@@ -114,12 +114,14 @@ BatchDone Batch::Measure(TimePoint now) const {
     return std::clamp<Duration>(time, {}, now.time_since_epoch());
   };
   const DeviceTimes times = result.times;
-  BatchDone done{.model = first().model,
-                 .started = std::clamp(result.started, dispatched, now),
-                 .finished = std::clamp(result.finished, dispatched, now),
-                 .times = {possible(times.compute), possible(times.paused),
-                           possible(times.longest_stretch), possible(times.moving)},
-                 .graph_alone = possible(result.graph_alone)};
+  BatchDone done{
+      .model = first().model,
+      .started = std::clamp(result.started, dispatched, now),
+      .finished = std::clamp(result.finished, dispatched, now),
+      .times = {possible(times.compute), possible(times.paused), possible(times.longest_stretch),
+                possible(times.moving), times.cut_operators},
+      .graph_alone = possible(result.graph_alone),
+      .disturbed_until = worker->channel.header().disturbances.Until(now)};
   for (const Message* message : messages) done.bytes += TotalBytes(message->inputs);
   done.whole_bytes = first().whole != nullptr ? TotalBytes(first().whole->inputs) : done.bytes;
   return done;

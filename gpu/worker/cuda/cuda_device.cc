@@ -34,8 +34,8 @@ std::string PciBusId(int device) {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(const WorkerSetup& setup, const GateSignal& gates)
-      : guard_(gates, LanewayDrainThisThread) {
+  CudaDevice(const WorkerSetup& setup, const Channel& channel, const GateSignal& gates)
+      : guard_(gates, channel.header().disturbances, LanewayDrainThisThread) {
     const IsolationPlan plan = PlanOf(setup.isolation);
     const bool pooled = plan.workers_per_lane();
     LanesOptions options{.lanes = {},
@@ -196,7 +196,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(const WorkerSetup& setup,
                                                        const Channel& channel,
                                                        const GateSignal& gates) {
   try {
-    auto device = std::make_unique<CudaDevice>(setup, gates);
+    auto device = std::make_unique<CudaDevice>(setup, channel, gates);
     LANEWAY_RETURN_IF_ERROR(device->Prepare(setup, channel, gates));
     return device;
   } catch (const LanesError& error) {

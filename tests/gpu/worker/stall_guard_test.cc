@@ -30,7 +30,8 @@ class StallGuardTest : public testing::Test {
   GateSignal gates_ = GateSignal::Create().value();
   std::array<std::atomic<int>, 3> unfinished_{};
   std::function<void()> on_drain_ = [] {};
-  StallGuard guard_{gates_, [this] { on_drain_(); }};
+  Disturbances disturbances_{};
+  StallGuard guard_{gates_, disturbances_, [this] { on_drain_(); }};
 };
 
 TEST_F(StallGuardTest, ALaneDrainsItsOwnQueueFirst) {
@@ -42,6 +43,21 @@ TEST_F(StallGuardTest, ALaneDrainsItsOwnQueueFirst) {
   guard_.BeforeStall();
   EXPECT_EQ(drains, 1);
   guard_.AfterStall();
+}
+
+TEST_F(StallGuardTest, AStallIsADisturbanceUnlessOnlyTheFirstLaneHasPartInIt) {
+  {
+    const StallGuard::Launching launching(guard_, 0);
+    Stall();
+  }
+  EXPECT_EQ(disturbances_.Until(Clock::now()), TimePoint());
+  guard_.BeforeStall();
+  const TimePoint during = Clock::now();
+  EXPECT_EQ(disturbances_.Until(during), during);
+  guard_.AfterStall();
+  const TimePoint after = Clock::now();
+  EXPECT_GE(disturbances_.Until(TimePoint::max()), during);
+  EXPECT_LE(disturbances_.Until(TimePoint::max()), after);
 }
 
 TEST_F(StallGuardTest, WaitsForEveryLaterLaneButNotForTheFirst) {

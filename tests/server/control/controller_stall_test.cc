@@ -76,6 +76,15 @@ TEST_P(Stalls, OfAnyLengthLeaveTheTargetWhileAWorkerLoads) {
   EXPECT_EQ(fast().state, TargetState::kMet);
 }
 
+TEST_P(Stalls, OfAnyLengthLeaveTheTargetIfTheWorkerReportsThem) {
+  Start(kResNet18, kEncoder);
+  server().ReportStalls();
+  StallRepeatedly(500, 1ms, 9ms);
+  EXPECT_NE(fast().state, TargetState::kMet);
+  ExpectTheTargetToHoldFor(10s);
+  EXPECT_EQ(fast().state, TargetState::kMet);
+}
+
 TEST_P(Stalls, HideNoModelThatHasReallyBecomeSlower) {
   Load slower = kResNet18;
   slower.rounds *= 4;

@@ -231,6 +231,7 @@ void Server::Answer(std::size_t lane) {
   Batch batch = own.in_slots.front();
   own.in_slots.pop_front();
   if (batch.slices == 1) batch.done.received = {&batch.received, 1};
+  if (reports_stalls_) batch.done.disturbed_until = std::min(stalled_until_, gpu_.now());
   controller_.Record(lane, batch.slot, batch.done, gpu_.now());
   controller_.End(lane, batch.slot, gpu_.now());
   own.activity.EndBatch(gpu_.now());

@@ -64,6 +64,8 @@ class Server {
   // The worker launches nothing for `time`. With `in_launch`, the time seems to pass between a
   // batch's start and its first kernel, as when something synchronises the device.
   void Stall(Duration time, bool in_launch = false);
+  // From now on the worker reports each stall, as it does those of its own making.
+  void ReportStalls() { reports_stalls_ = true; }
   void SetLoading(bool loading) { controller_.SetLoading(loading, gpu_.now()); }
   // Like Change, but the controller learns that it is a new model, with a new warm-up.
   void Reload(std::size_t model, const Load& load);
@@ -139,6 +141,7 @@ class Server {
   std::vector<Period> periods_;
   TimePoint stalled_until_;
   bool stalled_in_launch_ = false;
+  bool reports_stalls_ = false;
   int most_sms_ = 0;
 };
 
