@@ -43,6 +43,8 @@ struct ControlConstants {
   static constexpr Duration kLongStall = std::chrono::milliseconds(10);
   // If more batches in a row seem to stall, that is the lane's new speed.
   static constexpr int kMaxStallsInARow = 8;
+  // The same, for batches that their worker reports as disturbed.
+  static constexpr int kMaxDisturbedInARow = 1024;
   // A lane that is 80% busy takes four times a stall's length to clear its backlog.
   static constexpr int kBacklogOverStall = 4;
 

@@ -128,7 +128,8 @@ bool SettingSearch::Promising(const Entry& entry, bool may_try) const {
   }
   // On the whole device an urgent message waits for the next gate, and may queue behind another.
   // Pieces were cut for that wait, and fill their waves on the whole device better than in a fence.
-  if (setting.gate && (work.cut || 2 * work.longest_stretch <= allowance)) return true;
+  const Duration longest_allowed = work.cut ? 2 * allowance : allowance / 2;
+  if (setting.gate && work.longest_stretch <= longest_allowed) return true;
   // The rest are trials, which only urgent traffic can judge.
   if (demand_.rate < ControlConstants::kMinRate) return false;
   if (in_force) return true;  // Its trial is still under way.

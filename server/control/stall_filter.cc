@@ -17,7 +17,12 @@ void StallFilter::RecordBatch(const Batch& batch, std::optional<Duration> idle_p
   const Duration long_stall = std::max(idle_p99.value_or(Duration()), ControlConstants::kLongStall);
   const Duration lost_before = std::exchange(last_lost_, lost);
   keep_oldest_ = false;
-  disturbed_until_ = std::max(disturbed_until_, batch.disturbed_until);
+  if (batch.disturbed_until <= batch.waiting_since) {
+    disturbed_in_a_row_ = 0;
+  } else if (disturbed_in_a_row_ < ControlConstants::kMaxDisturbedInARow) {
+    ++disturbed_in_a_row_;
+    disturbed_until_ = std::max(disturbed_until_, batch.disturbed_until);
+  }
   if (lost <= idle_p99.value_or(long_stall)) {
     stalls_in_a_row_ = 0;
     return;

@@ -30,6 +30,7 @@ class StallFilter {
   bool loading_ = false;
   bool keep_oldest_ = false;
   int stalls_in_a_row_ = 0;
+  int disturbed_in_a_row_ = 0;
   Duration last_lost_{};  // By the latest batch, beyond its expected time.
   TimePoint last_answer_;
   TimePoint disturbed_until_;  // Messages received before this are left out.

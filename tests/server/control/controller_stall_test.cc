@@ -110,6 +110,19 @@ TEST_P(Stalls, AreAMissBeforeAnyMessageHasEnded) {
   EXPECT_FALSE(fast().answering);
 }
 
+// As when a handler frees memory in every batch.
+TEST(Disturbances, ThatNeverEndStillLeaveAnIdleP99) {
+  TargetWatch watch(std::nullopt, 1ms);
+  TimePoint now = TimePoint() + 1s;
+  for (int batch = 0; batch < 1200; ++batch, now += 5ms) {
+    ASSERT_TRUE(batch > 1000 || !watch.known());
+    watch.RecordBatch(
+        {.waiting_since = now - 1ms, .compute = 1ms, .expected = 1ms, .disturbed_until = now}, now);
+    watch.Record(1ms, {}, 1ms, now);
+  }
+  EXPECT_EQ(watch.idle_p99(), 1ms);
+}
+
 // With no reload to announce it, on the device or on the host, and by more than a long stall.
 TEST(Slowness, ThatLastsBecomesTheIdleP99) {
   Load cheap = kResNet18;
