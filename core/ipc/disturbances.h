@@ -9,8 +9,8 @@
 
 namespace laneway {
 
-// Capturing a graph or loading a kernel holds up every lane of a worker for a moment. It lies in
-// shared memory, and begins as zeros. Any thread may call anything.
+// Capturing a graph or loading a kernel holds up every lane of a worker for a moment. This record
+// of those times lies in shared memory, and begins as zeros. Any thread may call anything.
 class alignas(64) Disturbances {
  public:
   void Begin() { ++under_way_; }

@@ -10,7 +10,7 @@ const std::string& Subscribe();
 
 // Each launch that is heard of costs its thread about a microsecond.
 void HearOfLaunches(bool on);
-// Of the other calls that can stall every stream.
+// Begins to hear of the calls that can stall every stream, which stall_calls.cc lists.
 void HearOfStalls();
 
 }  // namespace laneway::gates

@@ -15,7 +15,7 @@ struct ThreadGate {
   // Puts the worker's own kind of gate on the stream. Null if the thread only makes graphs.
   void (*pass)(void* owner, CUstream_st* stream) = nullptr;
   void* owner = nullptr;
-  const std::atomic<std::uint32_t>* claims = nullptr;  // That gate's, in the gate signal.
+  const std::atomic<std::uint32_t>* claims = nullptr;  // That gate is closed while above 0.
   std::int64_t piece_ns = 0;                           // 0 if operators stay whole.
   int fenced_sms = 0;                                  // 0 on the whole device.
   std::uint32_t cut_operators = 0;                     // The library counts them here.
@@ -43,7 +43,7 @@ const char* LanewayCutTorchOperators();
 void LanewayGateThisThread(ThreadGate* gate);
 // `watcher` is told until the next call, which may pass null, provided that launches are seen.
 void LanewayWatchStalls(StallWatcher* watcher);
-// Waits for the stream on which the calling thread last launched while there was a watcher.
+// Waits for the stream on which the calling thread last launched, if that launch was seen.
 void LanewayDrainThisThread();
 
 // For a Python model's process: what it launches from now on is work of this lane.

@@ -11,7 +11,7 @@
 
 namespace laneway::gates {
 
-// Stands for a call that stalls every time.
+// The key of a call that may stall however often it has been made.
 inline constexpr std::uint64_t kAlwaysStalls = 0;
 
 // Whether any watcher is to be told.

@@ -27,7 +27,8 @@ class StallGuard final : public StallWatcher {
     ~Launching();
   };
 
-  // `drain` waits for all that the calling thread has launched. The others must outlive the guard.
+  // `drain` waits for all that the calling thread has launched. `gates` and `disturbances` must
+  // outlive the guard.
   StallGuard(const GateSignal& gates, Disturbances& disturbances, std::function<void()> drain)
       : gates_(gates), disturbances_(disturbances), drain_(std::move(drain)) {}
 
@@ -50,10 +51,10 @@ class StallGuard final : public StallWatcher {
     std::size_t index = 0;
     std::function<int()> unfinished;
     std::atomic<State> state = State::kBetweenBatches;
-    std::atomic<int> holds = 0;
-    std::atomic<TimePoint> next_batch_from{};
-    std::atomic<Duration> longest_batch{};  // Of late.
-    std::atomic<bool> waited_out = false;   // It has launched nothing since a wait gave up on it.
+    std::atomic<int> holds = 0;                // The stalls that it must now make way for.
+    std::atomic<TimePoint> next_batch_from{};  // It begins no batch before this.
+    std::atomic<Duration> longest_batch{};     // Among its recent ones.
+    std::atomic<bool> waited_out = false;  // It has launched nothing since a wait gave up on it.
 
     [[nodiscard]] bool IsQuiet() const;
   };

@@ -10,7 +10,7 @@ namespace laneway {
 
 class CudaLane final : public LaneDevice {
  public:
-  // The lane's place among all lanes, its claims in the gate signal, and the guard of them all.
+  // The lane's place among all lanes, its claims in the gate signal, and the worker's stall guard.
   struct Rank {
     std::size_t index = 0;
     const std::atomic<std::uint32_t>* claims = nullptr;
